@@ -1,0 +1,29 @@
+"""GANs whose discriminator estimates a known function of the likelihood ratio.
+
+Parts are imported on first use, so that `import ratio_gan` does not start TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ratio_gan import callbacks, data, errors, losses, metrics, networks, penalties
+    from ratio_gan.model import RatioGAN
+    from ratio_gan.runs.loading import load
+
+__version__ = "0.1.0"
+__all__ = ["RatioGAN", "callbacks", "data", "errors", "load", "losses", "metrics", "networks", "penalties"]
+
+_HOMES = {"RatioGAN": "model", "load": "runs.loading"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"ratio_gan.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"ratio_gan.{name}")
+    raise AttributeError(f"module 'ratio_gan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from ratio_gan.cli import main
+
+sys.exit(main())

@@ -1,0 +1,39 @@
+"""What the package raises and warns about on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave. The message names the cause and the remedy."""
+
+
+class DivergedError(RuntimeError):
+    """A loss or a weight is no longer finite."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(
+            f"Training diverged at step {step}: a loss or a weight is not finite. "
+            "Try a lower learning rate or a larger penalty weight."
+        )
+        self.step = step
+
+
+class CollapseWarning(UserWarning):
+    """The generator gives nearly the same sample whatever its input."""
+
+
+class DamagedCheckpointWarning(UserWarning):
+    """A checkpoint failed its checksums and was passed over."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among the choices."""
+    choices = list(choices)
+    return InputError(f"Unknown {kind} {name!r}.{suggest(name, choices)} Choose from: {', '.join(choices)}.")
+
+
+def suggest(name: object, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or nothing if none is near."""
+    nearest = difflib.get_close_matches(str(name), list(choices), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

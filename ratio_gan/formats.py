@@ -1,0 +1,17 @@
+"""The version of each thing that is stored. Raising one obliges a migration for what users hold."""
+
+from ratio_gan.errors import InputError
+
+MODEL = 1  # a RatioGAN's configuration and state in a .keras file
+CHECKPOINT = 1  # the record added to that file
+RUN = 1  # config.json and metrics.jsonl
+EXPORT = 1
+
+# Caches are rebuilt, not migrated.
+IMAGE_CACHE = 1
+FEATURE_CACHE = 1
+
+
+def check(found: int, known: int, what: str) -> None:
+    if found > known:
+        raise InputError(f"{what} has format version {found}, and this release reads up to {known}. Upgrade ratio_gan.")
