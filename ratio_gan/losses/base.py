@@ -1,0 +1,102 @@
+"""The interface that every loss shares."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from ratio_gan.backend import Tensor
+from ratio_gan.errors import InputError
+
+serializable = keras.saving.register_keras_serializable("ratio_gan")
+
+
+class RatioLoss(keras.losses.Loss):
+    """The game min_G max_D E_f[φ(D(x))] + E_g[ψ(D(y))], whose best discriminator is D = ω(r).
+
+    f is the data's density, g the generator's and r = g / f, so D is high on generated samples.
+    Every method takes the network's raw output `a`, of which D = link(a), and computes in the
+    loss's own dtype (float32) whatever the network's is.
+
+    As a Keras loss, `loss(y_true, a)` is −ψ where `y_true` is 1 (generated, the numerator of r)
+    and −φ where it is 0.
+
+    A subclass defines `_phi` and `_psi`, and `_link` and `_log_ratio` where they are not `a` itself.
+    """
+
+    has_ratio = True
+
+    def __init__(self, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(name=name or type(self).__name__, **kwargs)
+
+    def link(self, raw: Tensor) -> Tensor:
+        """D, in the range of ω."""
+        return self._link(self._cast(raw))
+
+    def phi(self, raw: Tensor) -> Tensor:
+        """φ(D), which the discriminator raises on real samples."""
+        return self._phi(self._cast(raw))
+
+    def psi(self, raw: Tensor) -> Tensor:
+        """ψ(D), which the discriminator raises on generated samples."""
+        return self._psi(self._cast(raw))
+
+    def log_ratio(self, raw: Tensor) -> Tensor:
+        """log ω⁻¹(D), the discriminator's estimate of log r."""
+        if not self.has_ratio:
+            raise InputError(f"The {self.name} loss estimates no ratio. Use one that does, such as B2.")
+        return self._log_ratio(self._cast(raw))
+
+    def minimax(self, raw: Tensor) -> Tensor:
+        """ψ(D): the generator's loss in the game itself."""
+        return self.psi(raw)
+
+    def non_saturating(self, raw: Tensor) -> Tensor:
+        """−φ(D): the generator's loss when it asks to be taken for real. The "log D trick" is one case."""
+        return -self.phi(raw)
+
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        label = ops.reshape(y_true, ops.shape(y_pred))
+        # The unused term may overflow, and 0 · ∞ would reach the gradient, so it is given a harmless input.
+        generated = label * self.psi(ops.where(label > 0, y_pred, 0))
+        real = (1 - label) * self.phi(ops.where(label < 1, y_pred, 0))
+        values = -(generated + real)
+        return ops.mean(values, axis=-1) if ops.ndim(values) > 1 else values
+
+    def _cast(self, raw: Tensor) -> Tensor:
+        return ops.convert_to_tensor(raw, self.dtype)
+
+    def _link(self, a: Tensor) -> Tensor:
+        return a
+
+    def _log_ratio(self, a: Tensor) -> Tensor:
+        return a
+
+    def _phi(self, a: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _psi(self, a: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class SoftplusLoss(RatioLoss):
+    """Subclass A: ω(r) = r^α, with D = softplus(a)."""
+
+    alpha = 1.0
+
+    def _link(self, a: Tensor) -> Tensor:
+        return ops.softplus(a)
+
+    def _log_link(self, a: Tensor) -> Tensor:
+        # Below −40, log softplus(a) is a to the last bit, and softplus itself is about to underflow.
+        return ops.where(a < -40, a, ops.log(ops.softplus(ops.maximum(a, -40))))
+
+    def _log_ratio(self, a: Tensor) -> Tensor:
+        return self._log_link(a) / self.alpha
+
+
+class SigmoidLoss(RatioLoss):
+    """Subclass C: ω(r) = r / (1 + r), with D = sigmoid(a), so that a = log r."""
+
+    def _link(self, a: Tensor) -> Tensor:
+        return ops.sigmoid(a)

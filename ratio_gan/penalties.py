@@ -1,0 +1,93 @@
+"""Regularisers of the discriminator."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from ratio_gan import backend
+from ratio_gan.backend import Tensor
+from ratio_gan.errors import InputError, unknown
+
+serializable = keras.saving.register_keras_serializable("ratio_gan")
+
+
+@dataclasses.dataclass(frozen=True)
+class Critic:
+    """The discriminator as a penalty sees it.
+
+    Attributes:
+        raw: From samples to raw outputs.
+        link: From raw outputs to D.
+        samplewise: Whether each output is known to depend on its own sample alone.
+    """
+
+    raw: Callable[[Tensor], Tensor]
+    link: Callable[[Tensor], Tensor]
+    samplewise: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Penalty:
+    """A term added to the discriminator's loss. Its dataclass fields are its configuration."""
+
+    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        """The term's value. `mix` holds one uniform draw per sample, shaped to broadcast over it."""
+        return ops.zeros((), "float32")
+
+    def get_config(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+
+@serializable
+class NoPenalty(Penalty):
+    """Leaves the discriminator free."""
+
+
+@dataclasses.dataclass(frozen=True)
+class GradientPenalty(Penalty):
+    """A penalty on the discriminator's slope.
+
+    Attributes:
+        weight: λ.
+        on: Whose slope: that of D, after the `"link"`, or that of the `"raw"` output.
+    """
+
+    weight: float = 10.0
+    on: str = "link"
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.weight < math.inf:
+            raise InputError(f"A penalty's weight must be zero or more, not {self.weight}.")
+        if self.on not in ("link", "raw"):
+            raise unknown("output to penalise", self.on, ("link", "raw"))
+
+    def squared_slopes(self, critic: Critic, x: Tensor) -> Tensor:
+        """‖∇ₓ D(xᵢ)‖² for each sample."""
+
+        def output(x: Tensor) -> Tensor:
+            return critic.link(critic.raw(x)) if self.on == "link" else critic.raw(x)
+
+        _, gradient = backend.input_gradient(output, x)
+        return ops.sum(ops.square(gradient), axis=tuple(range(1, ops.ndim(x))))
+
+
+@serializable
+class MaxGradient(GradientPenalty):
+    """λ · maxᵢ ‖∇ₓ D(x̂ᵢ)‖², with x̂ᵢ a uniform mix of a real and a generated sample (Zhou et al., 2019)."""
+
+    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        mixed = real + mix * (generated - real)
+        slopes = self.squared_slopes(critic, mixed)
+        if critic.samplewise:
+            # Only the steepest sample has a gradient, so second derivatives are taken for it alone.
+            steepest = ops.take(mixed, ops.argmax(slopes, keepdims=True), axis=0)
+            slopes = self.squared_slopes(critic, steepest)
+        return self.weight * ops.max(slopes)
