@@ -1,0 +1,115 @@
+"""Samples that are stored as arrays: .npy, .npz and IDX files."""
+
+import dataclasses
+import gzip
+import math
+import re
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ratio_gan.data import samples
+from ratio_gan.data.dataset import Dataset
+from ratio_gan.data.decoding import Size, crop_and_resize
+from ratio_gan.errors import InputError, unknown
+
+MAX_BYTES_IN_MEMORY = 16 << 30
+_IDX_NAME = re.compile(r"[-.]idx(\d-ubyte)?(\.gz)?$")
+_SAMPLES_AND_LABELS = {"x_train": "y_train", "images": "labels", "x": "y", "X": "y", "x_test": "y_test"}
+
+
+def is_array_file(path: Path) -> bool:
+    return path.suffix.lower() in (".npy", ".npz") or bool(_IDX_NAME.search(path.name))
+
+
+def read(path: Path, key: str = "") -> Dataset:
+    """The samples in a file. `key` chooses among the arrays of an .npz."""
+    try:
+        values, labels = _read_idx_pair(path) if _IDX_NAME.search(path.name) else _read_numpy(path, key)
+        values = _as_samples(values)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (ValueError, EOFError, struct.error, zipfile.BadZipFile, zlib.error, gzip.BadGzipFile) as error:
+        reason = (
+            "it is not a plain array of numbers" if "pickle" in str(error).lower() or "object" in str(error) else error
+        )
+        raise InputError(f"{path} is damaged or of another format ({reason}). Save or fetch it again.") from error
+    if labels is None or labels.size != len(values) or labels.dtype.kind == "f":
+        return Dataset(values)
+    names, indices = np.unique(labels.ravel(), return_inverse=True)
+    return Dataset(values, indices.astype(np.int32), [str(name) for name in names])
+
+
+def resize(dataset: Dataset, size: Size) -> Dataset:
+    """The data set with the crop and resizing that image files get."""
+    if not samples.is_image(dataset.samples.shape[1:]):
+        raise InputError(f"An image size does not apply to {dataset}. Leave it out.")
+    if dataset.samples.shape[1:3] == size:
+        return dataset
+    resized = np.empty((len(dataset.samples), *size, dataset.samples.shape[3]), np.uint8)
+    for target, source in zip(resized, dataset.samples, strict=True):
+        pixels = samples.as_pixels(source[None])[0]
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        target[:] = np.asarray(crop_and_resize(image, size)).reshape(target.shape)
+    sizes = {"{}×{}".format(*dataset.samples.shape[1:3]): len(resized)}
+    return dataclasses.replace(dataset, samples=resized, sizes=sizes)
+
+
+def _as_samples(values: np.ndarray) -> np.ndarray:
+    if values.ndim in (1, 2):
+        samples.check(values, images=False)
+        return values.reshape(len(values), -1).astype(np.float32, copy=False)
+    if values.ndim == 3 and values.shape[2] > 4:  # with 4 or fewer, it is probably one colour image
+        values = values[..., None]
+    if values.ndim != 4 or values.shape[3] not in (1, 3):
+        raise InputError(
+            f"An array of shape {values.shape} is neither vectors (count, columns) nor images (count, height, "
+            "width[, channels]) with 1 or 3 channels last."
+        )
+    samples.check(values, images=True)
+    return values
+
+
+def _read_numpy(path: Path, key: str) -> tuple[np.ndarray, np.ndarray | None]:
+    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return loaded, None
+    with loaded:
+        _check_size(sum(member.file_size for member in loaded.zip.infolist()))
+        usual = [name for name in _SAMPLES_AND_LABELS if name in loaded]
+        key = key or next(iter(loaded.files if len(loaded.files) == 1 else usual), "")
+        if not key:
+            raise InputError(f"It holds the arrays {', '.join(loaded.files)}. Choose one as {path}/NAME.")
+        if key not in loaded:
+            raise unknown("array", key, loaded.files)
+        return loaded[key], loaded.get(_SAMPLES_AND_LABELS.get(key, ""))
+
+
+def _read_idx_pair(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    labels = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+    return _read_idx(path), _read_idx(labels) if labels != path and labels.exists() else None
+
+
+def _read_idx(path: Path) -> np.ndarray:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as stream:
+        zeros, kind, rank = struct.unpack(">HBB", stream.read(4))
+        if (zeros, kind) != (0, 8):
+            raise ValueError("it does not start as an IDX file of bytes does")
+        shape = struct.unpack(f">{rank}I", stream.read(4 * rank))
+        if path.suffix != ".gz":
+            return np.memmap(path, np.uint8, "r", stream.tell(), shape)
+        _check_size(math.prod(shape))
+        # One byte more, so that gzip reaches its checksum.
+        return np.frombuffer(stream.read(math.prod(shape) + 1), np.uint8).reshape(shape)
+
+
+def _check_size(unpacked: int) -> None:
+    if unpacked > MAX_BYTES_IN_MEMORY:
+        raise InputError(
+            f"It unpacks to {unpacked >> 30} GiB, above the limit of {MAX_BYTES_IN_MEMORY >> 30} GiB. "
+            "Save it as .npy, which is read from disk as needed."
+        )

@@ -1,0 +1,173 @@
+"""Decodes a collection of image files once, into a uint8 array on disk that is then memory-mapped."""
+
+import collections
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import sqlite3
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import BinaryIO
+
+import filelock
+import numpy as np
+
+from ratio_gan import files, formats, progress
+from ratio_gan.data import decoding
+from ratio_gan.data.dataset import Dataset
+from ratio_gan.data.decoding import Decoded, Size
+from ratio_gan.errors import InputError
+
+_WORKERS = min(8, os.cpu_count() or 1)
+_CHUNK_FILES, _CHUNK_BYTES = 128, 1 << 22
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """One image file. `content` is the reason, if it could not be read. `group` decides its class."""
+
+    name: str
+    content: bytes | str
+    group: str = ""
+
+
+class Collection:
+    """Image files in any order.
+
+    Attributes:
+        passed_over: The other files that `entries` met, counted by ending.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.passed_over: collections.Counter[str] = collections.Counter()
+
+    def entries(self) -> Iterator[Entry]:
+        raise NotImplementedError
+
+    def digest(self) -> str:
+        """A hash of the content."""
+        raise NotImplementedError
+
+    def classes(self, groups: Sequence[str]) -> tuple[list[str], list[int]]:
+        """The class names, and each group's index into them. No names means no labels."""
+        raise NotImplementedError
+
+
+class _SizesDifferError(Exception):
+    pass
+
+
+def prepare(collection: Collection, size: Size | None, fallback: Size) -> Dataset:
+    """The images in order of name. Without a `size`, small images of one size keep it and others get `fallback`."""
+    digest = collection.digest()
+    key = hashlib.sha256(f"{digest} centre crop {size or ('own', fallback)}".encode()).hexdigest()[:32]
+    home = files.cache_folder(f"images-v{formats.IMAGE_CACHE}") / key
+    home.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(home / "lock"):
+        with contextlib.suppress(OSError, ValueError, EOFError):  # missing or damaged
+            return _open(home / "images")
+        files.remove_scratch(home)
+        with files.atomic(home / "images") as draft, decoding.own_limits():
+            draft.mkdir()
+            try:
+                _write(collection, size, draft)
+            except _SizesDifferError:
+                _write(collection, fallback, draft)
+            if collection.digest() != digest:
+                raise InputError(f"{collection.name} changed while it was being read. Try again when it is complete.")
+        return _open(home / "images")
+
+
+def _open(folder: Path) -> Dataset:
+    facts = json.loads((folder / "facts.json").read_bytes())
+    labels = np.load(folder / "labels.npy") if facts["class_names"] else None
+    return Dataset(np.load(folder / "pixels.npy", mmap_mode="r"), labels, **facts)
+
+
+def _write(collection: Collection, size: Size | None, folder: Path) -> None:
+    notes: collections.Counter[str] = collections.Counter()
+    sizes: collections.Counter[Size] = collections.Counter()
+    groups: dict[str, int] = {}
+    skipped, grey = {}, True
+    collection.passed_over.clear()
+    # Names are sorted on disk, by SQLite, so that memory does not grow with their number.
+    with contextlib.closing(sqlite3.connect("")) as index, (folder / "unsorted").open("w+b") as unsorted:
+        index.execute("CREATE TABLE images (name, grouping)")
+        for entry, image in _decode_all(collection.entries(), size):
+            if isinstance(image, str):
+                skipped[entry.name] = image
+                continue
+            sizes[image.original_size] += 1
+            if size is None and (len(sizes) > 1 or max(image.original_size) > decoding.MAX_OWN_SIDE):
+                raise _SizesDifferError
+            notes.update(image.conversions)
+            grey = grey and bool((image.pixels == image.pixels[..., :1]).all())
+            unsorted.write(image.pixels.tobytes())
+            name = unicodedata.normalize("NFC", entry.name).encode(errors="surrogateescape")
+            index.execute("INSERT INTO images VALUES (?, ?)", (name, groups.setdefault(entry.group, len(groups))))
+
+        shape = (sizes.total(), *(size or next(iter(sizes), (0, 0))), 1 if grey else 3)
+        _copy_in_order(unsorted, index.execute("SELECT rowid - 1 FROM images ORDER BY name"), shape, folder)
+        class_names, classes = collection.classes(list(groups))
+        if class_names:
+            rows = index.execute("SELECT grouping FROM images ORDER BY name")
+            np.save(folder / "labels.npy", np.fromiter((classes[group] for (group,) in rows), np.int32))
+    (folder / "unsorted").unlink()
+
+    notes.update({f"passed over: {ending}": count for ending, count in collection.passed_over.items()})
+    facts = {
+        "class_names": class_names,
+        "notes": dict(sorted(notes.items())),
+        "sizes": {f"{height}×{width}": count for (height, width), count in sizes.most_common(5)},
+        "skipped": dict(sorted(skipped.items())),
+    }
+    (folder / "facts.json").write_text(json.dumps(facts))
+
+
+def _copy_in_order(unsorted: BinaryIO, rows: Iterable[tuple[int]], shape: tuple[int, ...], folder: Path) -> None:
+    length = shape[1] * shape[2] * 3
+    # Plain writes report a full disk. A writable memory map would crash instead.
+    with (folder / "pixels.npy").open("wb") as stream:
+        np.lib.format.write_array_header_1_0(stream, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        for (row,) in rows:
+            unsorted.seek(row * length)
+            stream.write(unsorted.read(length)[:: 3 // shape[3]])
+
+
+def _decode_all(entries: Iterator[Entry], size: Size | None) -> Iterator[tuple[Entry, Decoded | str]]:
+    """Each entry with its pixels or the reason it has none, decoded in parallel with little held at once."""
+
+    def decode(entry: Entry) -> Decoded | str:
+        try:
+            return entry.content if isinstance(entry.content, str) else decoding.decode(entry.content, size)
+        except InputError as error:
+            return str(error)
+
+    def decode_chunk(chunk: list[Entry]) -> list[tuple[Entry, Decoded | str]]:
+        return [(entry, decode(entry)) for entry in chunk]
+
+    pending: collections.deque[Future] = collections.deque()
+    with ThreadPoolExecutor(_WORKERS) as pool, progress.bar("Decoding", None, "image") as bar:
+        for chunk in _chunks(entries):
+            pending.append(pool.submit(decode_chunk, chunk))
+            if len(pending) > _WORKERS:
+                yield from pending.popleft().result()
+            bar.update(len(chunk))
+        for future in pending:
+            yield from future.result()
+
+
+def _chunks(entries: Iterator[Entry]) -> Iterator[list[Entry]]:
+    chunk, held = [], 0
+    for entry in entries:
+        chunk.append(entry)
+        held += len(entry.content)
+        if len(chunk) == _CHUNK_FILES or held > _CHUNK_BYTES:
+            yield chunk
+            chunk, held = [], 0
+    yield chunk

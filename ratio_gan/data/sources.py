@@ -1,0 +1,101 @@
+"""From the name of a source to its samples."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from ratio_gan.data import arrays, cache, folders
+from ratio_gan.data.dataset import Dataset
+from ratio_gan.data.decoding import Size, parse_size
+from ratio_gan.errors import InputError, suggest
+
+DEFAULT_SIDE = 64
+_GARMENTS = [
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+]
+
+
+def load(source: str | Path, image_size: int | str | Size | None = None, *, skip_bad: bool = False) -> np.ndarray:
+    """The samples of `read(source)`: images (count, height, width, channels), or float32 vectors."""
+    return read(source, image_size, skip_bad=skip_bad).samples
+
+
+def read(
+    source: str | Path,
+    image_size: int | str | Size | None = None,
+    *,
+    skip_bad: bool = False,
+    default_side: int = DEFAULT_SIDE,
+) -> Dataset:
+    """Samples with their labels, and an account of what was converted or skipped.
+
+    Args:
+        source: A built-in name, `tfds:NAME[@SPLIT]`, a folder, a zip or tar archive, or an .npy, .npz
+            or IDX file. `ARCHIVE/FOLDER` and `FILE.npz/ARRAY` choose a part.
+        image_size: A side, or (height, width). Images are cropped about the centre and resized.
+        skip_bad: Whether to go on without the image files that cannot be read.
+        default_side: The size for image files that differ in size or exceed 128 px, if none is given.
+    """
+    size = None if image_size is None else parse_size(image_size)
+    found = _find(source)
+    if isinstance(found, Dataset):
+        return arrays.resize(found, size) if size else found
+
+    dataset = cache.prepare(found, size, (default_side, default_side))
+    listing = "".join(f"\n  {name}: {reason}" for name, reason in dataset.skipped.items())
+    if not len(dataset.samples):
+        others = ", ".join(f"{note} ({count})" for note, count in dataset.notes.items()) or "no other files"
+        raise InputError(
+            f"There are no readable images in {source} ({others}). Give a folder or archive of images, "
+            f"or the path of one archive or array file.{listing}"
+        )
+    if dataset.skipped and not skip_bad:
+        raise InputError(
+            f"{len(dataset.skipped)} of the image files in {source} cannot be read:{listing}\n"
+            "Repair or remove them, or go on without them: --skip_bad (in Python, skip_bad=True)."
+        )
+    return dataset
+
+
+def _fashion_mini() -> Dataset:
+    dataset = arrays.read(Path(__file__).parent / "fashion_mini" / "t10k-images-idx3-ubyte.gz")
+    return dataclasses.replace(dataset, class_names=_GARMENTS)
+
+
+BUILT_IN = {"fashion-mini": _fashion_mini}
+
+
+def _find(source: str | Path) -> Dataset | cache.Collection:
+    if isinstance(source, str) and source in BUILT_IN:
+        return BUILT_IN[source]()
+    if isinstance(source, str) and source.startswith("tfds:"):
+        from ratio_gan.data import tfds
+
+        return tfds.Split(source.removeprefix("tfds:"))
+
+    path = Path(source).expanduser()
+    if path.is_dir() and source:
+        return folders.Folder(path)
+    existing = next(part for part in (path, *path.parents) if part.exists())
+    inner = "/".join(path.relative_to(existing).parts)
+    if existing.is_dir():
+        nearby = [*BUILT_IN, *(child.name for child in existing.iterdir())]
+        raise InputError(
+            f"There is no data at {str(source)!r}.{suggest(inner.partition('/')[0], nearby)} "
+            f"Give a path, tfds:NAME, or one of: {', '.join(BUILT_IN)}."
+        )
+    if existing.name.lower().endswith(folders.ARCHIVE_ENDINGS):
+        return folders.Archive(existing, inner)
+    if arrays.is_array_file(existing):
+        return arrays.read(existing, inner)
+    raise InputError(f"{existing} is not a folder, a zip or tar archive, or an .npy, .npz or IDX file.")
