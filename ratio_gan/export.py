@@ -1,0 +1,107 @@
+"""Generators in forms that load without this package."""
+
+import contextlib
+import importlib.util
+import io
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ratio_gan import files, formats
+from ratio_gan.backend import tensorflow as backend
+from ratio_gan.errors import InputError, unknown
+from ratio_gan.sampling import Sampler, check_seed, in_batches
+
+_SAVED_MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}
+
+
+class _Module(tf.Module):
+    """What a SavedModel holds: `generate(latent)`, `latent(count, seed)` and `sample(count, seed)`."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        scalars = [tf.TensorSpec((), "int32", name) for name in ("count", "seed")]
+
+        @tf.function(input_signature=[tf.TensorSpec((None, *model.latent_shape), "float32", "latent")])
+        def generate(latent: tf.Tensor) -> tf.Tensor:
+            return tf.ensure_shape(model.call(latent), (None, *model.sample_shape))
+
+        @tf.function(input_signature=scalars)
+        def latent(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+            return backend.normal((count, *model.latent_shape), seed)
+
+        @tf.function(input_signature=scalars)
+        def sample(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+            return generate(latent(count, seed))
+
+        self.generate, self.latent, self.sample = generate, latent, sample
+        self.weights = list(generate.get_concrete_function().variables)
+        self.format_version = tf.Variable(formats.EXPORT, trainable=False)
+
+
+class SavedSampler(Sampler):
+    """A generator that was exported as a SavedModel."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            self._module = tf.saved_model.load(str(folder))
+            version = int(self._module.format_version.numpy())
+        except Exception as error:  # TensorFlow and protobuf report damage with many types
+            raise InputError(f"{folder} is damaged, or is not an export of ratio_gan. Export it again.") from error
+        formats.check(version, formats.EXPORT, str(folder))
+        self.sample_shape = tuple(self._module.generate.concrete_functions[0].output_shapes[1:])
+
+    def latent(self, count: int, seed: int) -> np.ndarray:
+        return np.asarray(self._module.latent(count, check_seed(seed)))
+
+    def generate(self, latent: np.ndarray) -> np.ndarray:
+        return in_batches(self._module.generate, np.asarray(latent, np.float32))
+
+
+def write(model: Any, path: Path, format: str) -> None:
+    """Exports `model.call`. An earlier export at `path` is replaced, but a folder of anything else is not."""
+    if format not in _WRITERS:
+        raise unknown("export format", format, _WRITERS)
+    if format != "saved_model" and path.suffix != (suffix := {"onnx": ".onnx", "litert": ".tflite"}[format]):
+        raise InputError(f"The name of an export as {format} must end in {suffix}, unlike {path}.")
+    if format == "saved_model" and not _is_replaceable(path):
+        raise InputError(f"{path} holds something other than a SavedModel. Export to a new folder.")
+    with files.atomic(path) as draft:
+        _WRITERS[format](_Module(model), draft)
+
+
+def _is_replaceable(folder: Path) -> bool:
+    if not folder.is_dir():
+        return not folder.exists()
+    names = {child.name for child in folder.iterdir()}
+    return not names or "saved_model.pb" in names <= _SAVED_MODEL_PARTS
+
+
+def _write_saved_model(module: _Module, folder: Path) -> None:
+    try:
+        tf.saved_model.save(module, str(folder), {"serving_default": module.generate, "sample": module.sample})
+    except tf.errors.OpError as error:
+        raise OSError(f"The SavedModel could not be written: {error.message}") from error
+
+
+def _write_onnx(module: _Module, path: Path) -> None:
+    if importlib.util.find_spec("tf2onnx") is None:
+        raise InputError('ONNX export needs an extra. In the project\'s folder: pip install ".[onnx]"')
+    import tf2onnx
+
+    model, _ = tf2onnx.convert.from_function(module.generate, module.generate.input_signature, opset=17)
+    model.model_version = formats.EXPORT
+    path.write_bytes(model.SerializeToString())
+
+
+def _write_litert(module: _Module, path: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        _write_saved_model(module, Path(folder))
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=["serving_default"])
+        path.write_bytes(converter.convert())
+
+
+_WRITERS = {"saved_model": _write_saved_model, "onnx": _write_onnx, "litert": _write_litert}

@@ -1,0 +1,74 @@
+"""What can be told about a user's networks by looking at them."""
+
+from collections.abc import Sequence
+
+import keras
+from keras import layers
+
+from ratio_gan.errors import InputError
+
+_RESHAPING = (layers.Flatten, layers.Reshape, layers.Identity)
+_ACTIVATIONS = (layers.ReLU, layers.LeakyReLU, layers.PReLU, layers.ELU, layers.Softmax)
+_SAMPLEWISE = (
+    *_RESHAPING,
+    *(layers.InputLayer, layers.Dense, layers.Conv1D, layers.Conv2D, layers.Rescaling, layers.Add),
+    *(
+        layers.Activation,
+        layers.ReLU,
+        layers.LeakyReLU,
+        layers.AveragePooling2D,
+        layers.GlobalAveragePooling2D,
+    ),
+)
+
+
+def sample_shape(generator: keras.Model, discriminator: keras.Model, latent_shape: Sequence[int]) -> tuple[int, ...]:
+    """Builds both networks, checks that they fit together, and returns the shape of one sample."""
+    if name := _final_activation(discriminator):
+        raise InputError(
+            f"The discriminator ends in {name}. Remove it: the last layer must be one linear unit, "
+            "because each loss applies its own link."
+        )
+    shape = tuple(generator(keras.KerasTensor((None, *latent_shape))).shape[1:])
+    try:
+        raw = discriminator(keras.KerasTensor((None, *shape)))
+    except ValueError as error:
+        raise InputError(f"The discriminator does not take the generator's samples {shape}: {error}") from error
+    if any(side != 1 for side in raw.shape[1:]):
+        raise InputError(f"The discriminator must give one number per sample, not shape {tuple(raw.shape[1:])}.")
+    return shape
+
+
+def declared_input(generator: keras.Model) -> tuple[int, ...]:
+    """The shape of one input, as the generator itself declares it."""
+    shape = getattr(generator, "input_shape", None)
+    if not isinstance(shape, tuple) or None in shape[1:]:
+        raise InputError("The generator does not declare one input of fixed shape. Pass latent_shape.")
+    return shape[1:]
+
+
+def is_samplewise(layer: keras.Operation) -> bool:
+    """Whether each output is certain to depend on its own sample alone: no batch statistics, no noise."""
+    if parts := _parts(layer):
+        return all(is_samplewise(part) for part in parts)
+    activation = getattr(layer, "activation", keras.activations.linear)
+    stock = getattr(activation, "__module__", "").startswith("keras.") and not isinstance(activation, keras.Layer)
+    return type(layer) in _SAMPLEWISE and stock and getattr(layer, "activity_regularizer", None) is None
+
+
+def _parts(layer: keras.Operation) -> list[keras.Operation]:
+    """The operations of a Sequential or functional model, in order. Anything else is opaque."""
+    if type(layer) is keras.Sequential:
+        return layer.layers
+    return layer.operations if type(layer).__name__ == "Functional" else []
+
+
+def _final_activation(layer: keras.Operation) -> str | None:
+    if parts := [part for part in _parts(layer) if not isinstance(part, _RESHAPING)]:
+        return _final_activation(parts[-1])
+    if isinstance(layer, _ACTIVATIONS) or type(layer).__name__ in ("Sigmoid", "Tanh", "Softplus", "Relu"):
+        return type(layer).__name__
+    activation = getattr(layer, "activation", None)
+    if isinstance(layer, keras.Model) or activation in (None, keras.activations.linear):
+        return None
+    return getattr(activation, "__name__", type(activation).__name__)

@@ -1,0 +1,72 @@
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import ratio_gan as rg
+from ratio_gan.networks.inspection import is_samplewise
+
+
+@pytest.mark.parametrize("shape", [(28, 28, 1), (32, 32, 3), (29, 45, 3), (128, 30, 1), (127, 128, 3)])
+def test_dcgan_fits_any_size(shape):
+    gan = rg.RatioGAN(*rg.networks.dcgan(shape, latent_dim=4, width=2))
+    samples = gan.sample(3)
+    assert samples.shape == (3, *shape) and gan.discriminate(samples).shape == (3,)
+    assert is_samplewise(gan.discriminator)
+
+
+def test_dcgan_refuses_large_images():
+    with pytest.raises(ValueError, match="up to 128 px"):
+        rg.networks.dcgan((256, 256, 3))
+
+
+def test_dense_networks_work_in_the_data_s_units():
+    def build(**units):
+        keras.utils.set_random_seed(0)
+        return rg.RatioGAN(*rg.networks.dense((2,), **units))
+
+    plain, scaled = build(), build(center=[100, -5], scale=[10, 0.1])
+    np.testing.assert_allclose(scaled.sample(5), plain.sample(5) * [10, 0.1] + [100, -5], rtol=1e-6)
+    np.testing.assert_allclose(scaled.discriminate(scaled.sample(5)), plain.discriminate(plain.sample(5)), atol=1e-4)
+
+
+def critic(*middle, last=None):
+    return keras.Sequential([keras.Input((2,)), layers.Dense(4), *middle, *(last or [layers.Dense(1)])])
+
+
+class Subclass(layers.Dense):
+    pass
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        layers.BatchNormalization,
+        lambda: layers.Dropout(0.1),
+        lambda: layers.Lambda(lambda x: x - keras.ops.mean(x, 0)),
+        lambda: layers.Dense(4, activation=lambda x: x - keras.ops.mean(x, 0)),
+        lambda: keras.Sequential([layers.GaussianNoise(0.1)]),
+        lambda: Subclass(4),
+    ],
+)
+def test_anything_that_might_mix_samples_or_draw_noise_is_not_samplewise(layer):
+    assert is_samplewise(critic()) and not is_samplewise(critic(layer()))
+
+
+def test_a_bare_operation_is_not_samplewise():
+    x = keras.Input((2,))
+    assert not is_samplewise(keras.Model(x, layers.Dense(1)(x - keras.ops.mean(x, 0))))
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        (lambda: [layers.Dense(1, "sigmoid")], "ends in sigmoid"),
+        (lambda: [layers.Dense(1), layers.Activation("tanh"), layers.Flatten()], "ends in tanh"),
+        (lambda: [keras.Sequential([layers.Dense(1), layers.ReLU()])], "ends in ReLU"),
+        (lambda: [layers.Dense(3)], "one number per sample"),
+    ],
+)
+def test_a_discriminator_must_end_in_one_linear_unit(last, message):
+    with pytest.raises(ValueError, match=message):
+        rg.RatioGAN(rg.networks.dense((2,))[0], critic(last=last()))
