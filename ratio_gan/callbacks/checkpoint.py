@@ -1,0 +1,166 @@
+"""Saving a fit as it goes, and resuming it exactly."""
+
+import contextlib
+import dataclasses
+import math
+import signal
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import keras
+import numpy as np
+
+from ratio_gan.callbacks.periodic import Logs
+from ratio_gan.errors import DivergedError, InputError
+from ratio_gan.model.loop import Loop, Position
+from ratio_gan.storage.checkpoints import Checkpoints
+from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
+from ratio_gan.storage.logs import drop_rows_after
+
+
+class Checkpoint(keras.callbacks.Callback):
+    """Keeps checkpoints in `run_dir`, and makes the same `fit` call continue from the latest.
+
+    More epochs extend a finished fit; other changes are refused. Ctrl-C and SIGTERM save before they
+    take effect. A loss or weight that is not finite raises `DivergedError` and is never saved.
+
+    Args:
+        every: Steps between checkpoints. By default, each epoch.
+        keep: How many to keep, besides the best by KID.
+    """
+
+    order = 1
+
+    def __init__(self, run_dir: str | Path, every: int | None = None, keep: int = 3) -> None:
+        super().__init__()
+        if keep < 1 or (every is not None and every < 1):
+            raise InputError(f"every and keep must be at least 1, not {every} and {keep}.")
+        self.run, self.every = RunFolder(run_dir), every
+        self.store = Checkpoints(self.run.checkpoints, keep)
+
+    @contextlib.contextmanager
+    def attach(self, loop: Loop) -> Iterator[None]:
+        self.loop, self._settings = loop, _describe(loop)
+        self._best: dict[str, Any] | None = None
+        self._busy, self._pending_signal = False, 0
+        with locked(self.store.folder):
+            if found := self.store.latest():
+                self._restore(*found)
+            else:
+                self._save(loop.position)
+            with self._catching_signals():
+                try:
+                    yield
+                except (KeyboardInterrupt, SystemExit):
+                    if self._pending_signal and self._saved_step != self.model.step:
+                        self._save(loop.position)
+                    raise
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self._busy = True
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        if not math.isfinite(logs["loss"]):
+            raise DivergedError(self.model.step)
+        if self._is_due() and not self.loop.is_end_of_epoch():
+            self._save(self.loop.position)
+        self._release()
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self._busy = True
+        score = logs.get("kid", math.inf)
+        protocol = getattr(score, "protocol", None)
+        is_best = score < (self._best["kid"] if self._best and self._best["protocol"] == protocol else math.inf)
+        if is_best:
+            self._best = {"step": self.model.step, "kid": score, "protocol": protocol}
+        if is_best or self.every is None or self._is_due() or self.loop.is_last_epoch() or self.model.stop_training:
+            self._save(dataclasses.replace(self.loop.position, closed=True), is_best)
+        self._release()
+
+    def _is_due(self) -> bool:
+        return self.every is not None and self.model.step // self.every > self._saved_step // self.every
+
+    def _save(self, position: Position, is_best: bool = False) -> None:
+        step = self.model.step
+        if not all(np.isfinite(weight.numpy()).all() for weight in self.model.weights):
+            raise DivergedError(step)
+        record = {
+            "step": step,
+            "position": dataclasses.asdict(position),
+            "means": {mean.name: [float(part.numpy()) for part in mean.variables] for mean in self.model.metrics},
+            "best": self._best,
+            "settings": self._settings,
+        }
+        self.store.save(self.model, record, is_best)
+        self._saved_step = step
+
+    def _restore(self, path: Path, record: dict[str, Any]) -> None:
+        if self.model.step:  # a callback may have lowered the rates of a model that has trained
+            self._settings.pop("learning_rates")
+        refuse_changes(self.run.path, record["settings"], self._settings)
+        if self.model.step > record["step"]:
+            raise InputError(
+                f"This model is at step {self.model.step}, past the last checkpoint in {self.run.path} "
+                f"({record['step']}). Build it anew to resume from there, or use a new run folder to keep it."
+            )
+        self.model.load_weights(path)
+        for mean in self.model.metrics:
+            for part, value in zip(mean.variables, record["means"].get(mean.name, (0, 0)), strict=True):
+                part.assign(value)
+        self._settings, self._best, self._saved_step = record["settings"], record["best"], record["step"]
+        self.loop.position = Position(**record["position"])
+        # An epoch that was not closed will be logged again.
+        is_logged_again = not self.loop.position.closed and self.loop.is_end_of_epoch()
+        drop_rows_after(self.run.metrics, record["step"] - is_logged_again)
+
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    stack.callback(signal.signal, number, signal.signal(number, self._on_signal))
+            yield
+
+    def _on_signal(self, number: int, frame: Any) -> None:
+        """Stops at once if the state is whole, and otherwise when the step or the save is done."""
+        self._pending_signal = number
+        if not self._busy:
+            self._stop()
+
+    def _release(self) -> None:
+        self._busy = False
+        if self._pending_signal:
+            self._stop()
+
+    def _stop(self) -> NoReturn:
+        self._busy = True  # a second signal must not cut the save short
+        raise (KeyboardInterrupt if self._pending_signal == signal.SIGINT else SystemExit(128 + self._pending_signal))
+
+
+def _describe(loop: Loop) -> dict[str, Any]:
+    """What must be equal for a fit to be the continuation of another."""
+    gan = loop.model
+    loss_settings = {name: value for name, value in gan.loss.get_config().items() if name not in ("name", "reduction")}
+    return {
+        "loss": [type(gan.loss).__name__, loss_settings],
+        "penalty": [type(gan.penalty).__name__, gan.penalty.get_config()],
+        "generator_objective": gan.generator_objective,
+        "discriminator_steps": gan.discriminator_steps,
+        "optimizers": [_describe_optimizer(optimizer) for optimizer in gan.optimizer.optimizers],
+        "learning_rates": [float(np.asarray(optimizer.learning_rate)) for optimizer in gan.optimizer.optimizers],
+        "parameters": [network.count_params() for network in (gan.generator, gan.discriminator)],
+        "average_decay": gan.average.decay,
+        "seed": gan.seed,
+        **loop.feed.describe(),
+    }
+
+
+def _describe_optimizer(optimizer: keras.Optimizer) -> list[Any]:
+    # Only settings that Keras has long had: one that it adds must not make old runs look changed.
+    names = ("beta_1", "beta_2", "rho", "momentum", "epsilon", "weight_decay", "clipnorm", "global_clipnorm")
+    return [
+        type(optimizer).__name__,
+        {name: getattr(optimizer, name) for name in names if hasattr(optimizer, name)},
+    ]

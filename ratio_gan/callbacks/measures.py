@@ -1,0 +1,108 @@
+"""Callbacks that add measurements to the logs."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ratio_gan.callbacks.periodic import Logs, Periodic
+from ratio_gan.data.samples import as_float, subset
+from ratio_gan.errors import CollapseWarning
+from ratio_gan.metrics import Scorer, Scores
+from ratio_gan.metrics.features import Features
+
+# A generator starts out nearly constant, so at first only an exact collapse counts.
+_COLLAPSED_SPREAD, _EARLY_COLLAPSED_SPREAD, _EARLY_STEPS = 0.05, 1e-5, 500
+
+
+class Score(float):
+    """A number in the logs that carries how it was measured."""
+
+    protocol: Mapping[str, Any]
+
+    def measured_by(self, protocol: Mapping[str, Any]) -> Self:
+        self.protocol = protocol
+        return self
+
+
+class Quality(Periodic):
+    """Logs the averaged generator's `fid`, `kid` and `kid_error`, and prints them unless `fit` is silent.
+
+    Args:
+        real, count, features: See `rg.metrics.Scorer`. The feature network is loaded here, before step 1.
+        every: Steps between scores. By default, each epoch.
+    """
+
+    order = -1
+
+    def __init__(
+        self,
+        real: np.ndarray,
+        count: int = 1000,
+        features: Features = "inception-v3",
+        every: int | None = None,
+    ) -> None:
+        super().__init__(every)
+        self.scorer = Scorer(real, count, features)
+        self.scores: Scores | None = None
+
+    def act(self, logs: Logs) -> None:
+        self.scores = self.scorer(self.model)
+        logs |= {name: Score(value).measured_by(self.scores.protocol) for name, value in self.scores.values.items()}
+        if self.params["verbose"]:
+            print(f"\n{self.scores}")
+
+
+class LikelihoodRatio(Periodic):
+    """Logs the paper's online readings of the training discriminator, and warns of a collapse.
+
+    `discriminator_gap` is |E_f D − E_g D|. `ratio_error` is E_f|r − 1| and `ratio_variance` is
+    E_f(r − 1)²; a loss without a ratio logs `discriminator_real` and `discriminator_generated`, the
+    two means of D, instead. They show stability and not quality, because the penalty flattens D.
+    `spread` is the generated samples' standard deviation over the real ones'.
+
+    Args:
+        real: The data, of which the same `count` samples are used each time.
+        every: Steps between readings. By default, each epoch.
+    """
+
+    order = -1
+
+    def __init__(self, real: np.ndarray, count: int = 128, every: int | None = None) -> None:
+        super().__init__(every)
+        self.real, self._collapsed = subset(real, count), False
+
+    def act(self, logs: Logs) -> None:
+        gan, real = self.model, as_float(self.real, self.model.sample_shape)
+        generated = gan.generate(gan.latent(len(real), seed=0), averaged=False)
+        if not np.isfinite(generated).all():
+            return
+        raw = gan.discriminate(real)
+        on_real, on_generated = (float(np.mean(gan.loss.link(side))) for side in (raw, gan.discriminate(generated)))
+        logs["discriminator_gap"] = abs(on_real - on_generated)
+        if gan.loss.has_ratio:
+            excess = np.expm1(np.asarray(gan.loss.log_ratio(raw), np.float64))
+            logs |= {
+                "ratio_error": float(np.abs(excess).mean()),
+                "ratio_variance": float(np.square(excess).mean()),
+            }
+        else:
+            logs |= {"discriminator_real": on_real, "discriminator_generated": on_generated}
+        if real_spread := _spread(real):
+            logs["spread"] = _spread(generated) / real_spread
+            self._warn_of_collapse(logs["spread"])
+
+    def _warn_of_collapse(self, spread: float) -> None:
+        step, known = self.model.step, self._collapsed
+        self._collapsed = spread < (_EARLY_COLLAPSED_SPREAD if step < _EARLY_STEPS else _COLLAPSED_SPREAD)
+        if self._collapsed and not known:
+            message = (
+                f"The generator has collapsed at step {step}: its samples vary {spread:.1%} as much as the data. "
+                "Try a larger penalty weight or a lower learning rate."
+            )
+            warnings.warn(message, CollapseWarning, stacklevel=2)
+
+
+def _spread(samples: np.ndarray) -> float:
+    return float(np.sqrt(samples.var(axis=0, dtype=np.float64).mean()))

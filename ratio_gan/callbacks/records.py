@@ -1,0 +1,62 @@
+"""Callbacks that write what a run looked like."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from ratio_gan import files, pictures
+from ratio_gan.callbacks.periodic import Logs, Periodic
+from ratio_gan.data.samples import is_image, subset
+from ratio_gan.errors import InputError
+from ratio_gan.storage.folder import RunFolder
+from ratio_gan.storage.logs import Events, append_row, drop_rows_after, read_rows
+
+_GRID, _POINTS = 64, 2000
+
+
+class Log(keras.callbacks.Callback):
+    """Writes each epoch's logs to `metrics.jsonl` and `tensorboard/` in `run_dir`, scores with their protocol."""
+
+    def __init__(self, run_dir: str | Path) -> None:
+        super().__init__()
+        self.run = RunFolder(run_dir)
+        self.events = Events(self.run.tensorboard)
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        if read_rows(self.run.metrics) and self.model.step == 0:
+            raise InputError(f"{self.run.metrics} is another run's log. Use a new run folder, or delete that one.")
+        drop_rows_after(self.run.metrics, self.model.step)
+        self.events.restart(self.model.step)
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        row = {"step": self.model.step, **logs}
+        for value in logs.values():
+            row |= getattr(value, "protocol", {})
+        append_row(self.run.metrics, row)
+        # In TensorBoard the protocol is part of the tag, so that unlike scores never share a chart.
+        tags = (" ".join([name, *map(str, getattr(value, "protocol", {}).values())]) for name, value in logs.items())
+        self.events.scalars(self.model.step, dict(zip(tags, logs.values(), strict=True)))
+
+
+class Previews(Periodic):
+    """Draws the same seed's samples to `samples/` and `tensorboard/` in `run_dir`.
+
+    Args:
+        real: Vectors to draw behind the generated ones. Images do not use it.
+        every: Steps between pictures. By default, each epoch.
+    """
+
+    def __init__(
+        self, run_dir: str | Path, real: np.ndarray | None = None, every: int | None = None, seed: int = 0
+    ) -> None:
+        super().__init__(every)
+        self.run, self.seed = RunFolder(run_dir), seed
+        self.real = None if real is None or is_image(real.shape[1:]) else subset(real, _POINTS)
+
+    def act(self, logs: Logs) -> None:
+        samples = self.model.sample(_GRID if is_image(self.model.sample_shape) else _POINTS, self.seed)
+        picture = pictures.picture(samples, self.real)
+        with files.atomic(self.run.samples / f"step-{self.model.step:09}.png") as draft:
+            picture.save(draft)
+        Events(self.run.tensorboard).image(self.model.step, "samples", picture)

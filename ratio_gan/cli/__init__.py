@@ -1,0 +1,57 @@
+"""The `ratio-gan` program. A command's module imports the heavy parts only inside its `run`."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+import ratio_gan
+from ratio_gan.cli import flags, quiet
+from ratio_gan.errors import DivergedError, InputError, unknown
+
+COMMANDS = ("train", "sample", "evaluate", "export", "inspect")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exits with 0, or 1 if training diverged or the system failed, or 2 for a mistake in the input."""
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except (InputError, FileNotFoundError, PermissionError, NotADirectoryError, FileExistsError) as error:
+        return _fail(error, 2)
+    except DivergedError as error:
+        return _fail(f"{error} The last good checkpoint is kept.", 1)
+    except OSError as error:
+        return _fail(error, 1)
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    if not arguments or arguments[0] in (*flags.HELP, "help"):
+        print("usage: ratio-gan COMMAND [--flag value ...]\n")
+        for name in COMMANDS:
+            print(f"  {name.ljust(13)}{str(_module(name).__doc__).splitlines()[0]}")
+        print("\n`ratio-gan COMMAND --help` lists a command's flags.")
+    elif arguments[0] == "--version":
+        print(ratio_gan.__version__)
+    elif arguments[0] not in COMMANDS:
+        raise unknown("command", arguments[0], COMMANDS)
+    elif set(arguments) & set(flags.HELP):
+        print(flags.help_text(arguments[0], _module(arguments[0])))
+    else:
+        command = _module(arguments[0])
+        given = flags.parse(command.Flags, arguments[1:])
+        with quiet.frameworks():
+            command.run(command.Flags(**given), given)
+
+
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"ratio_gan.cli.{command.replace('-', '_')}")
+
+
+def _fail(error: object, status: int) -> int:
+    if isinstance(error, OSError) and error.strerror:
+        error = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    print(f"ratio-gan: {error}", file=sys.stderr)
+    return status

@@ -1,0 +1,28 @@
+"""Write a run's averaged generator in a form that loads without this package."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from ratio_gan.cli import quiet
+from ratio_gan.errors import InputError
+from ratio_gan.runs.settings import REQUIRED, Options, setting
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(Options):
+    model: str = setting(REQUIRED, "A run folder or a .keras file.")
+    out: str = setting(REQUIRED, "A folder for a SavedModel, an .onnx file or a .tflite file.")
+    format: str = setting("saved_model", "What to write.", choices=("saved_model", "onnx", "litert"))
+
+
+def run(flags: Flags, given: Mapping[str, Any]) -> None:
+    quiet.import_keras()
+    from ratio_gan import RatioGAN, load
+
+    model = load(flags.model)
+    if not isinstance(model, RatioGAN):
+        raise InputError(f"{flags.model} is already an export. Give its run folder or .keras file.")
+    with quiet.native_logs():
+        model.export(flags.out, flags.format)
+    print(f"Wrote the generator of step {model.step:,} to {flags.out}")

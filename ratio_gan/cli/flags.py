@@ -1,0 +1,59 @@
+"""absl flags and help, from the fields of an `Options` dataclass."""
+
+import dataclasses
+import textwrap
+import typing
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from absl import flags
+
+from ratio_gan.errors import InputError, suggest
+from ratio_gan.runs.settings import REQUIRED, Options
+
+HELP = ("--help", "-h")
+_DEFINE: dict[Any, Any] = {
+    str: flags.DEFINE_string,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_bool,
+}
+
+
+def parse(options: type[Options], arguments: Sequence[str]) -> dict[str, Any]:
+    """The flags that were given, by name."""
+    values, fields = flags.FlagValues(), dataclasses.fields(options)
+    for field in fields:
+        kind = (*typing.get_args(field.type), field.type)[0]  # `int | None` is an int
+        _DEFINE[kind](field.name, None, field.metadata["help"], flag_values=values)
+    try:
+        _, *extra = values(["ratio-gan", *arguments])
+    except flags.UnrecognizedFlagError as error:
+        hint = suggest(f"--{error.flagname}", (f"--{name}" for name in values))
+        raise InputError(f"Unknown flag --{error.flagname}.{hint} --help lists the flags.") from None
+    except flags.Error as error:
+        raise InputError(f"{error}. --help lists the flags.") from None
+    if extra:
+        raise InputError(f"Unexpected {extra[0]!r}. Each value follows its flag, as in --{fields[0].name} VALUE.")
+    given = {name: values[name].value for name in values if values[name].present}
+    for field in fields:
+        if field.default is REQUIRED and not given.get(field.name):
+            raise InputError(f"--{field.name} is required: {field.metadata['help']}")
+    return given
+
+
+def help_text(name: str, command: ModuleType) -> str:
+    fields = sorted(dataclasses.fields(command.Flags), key=lambda field: field.default is not REQUIRED)
+    required = "".join(f" --{field.name} {field.name.upper()}" for field in fields if field.default is REQUIRED)
+    lines = [f"usage: ratio-gan {name}{required} [--flag value ...]", "", str(command.__doc__).strip(), ""]
+    for field in fields:
+        text = field.metadata["help"]
+        if field.metadata["choices"]:
+            text += f" One of: {', '.join(field.metadata['choices'])}."
+        if field.default is True:
+            text += f" On unless given --no{field.name}."
+        elif field.default is not REQUIRED and field.default is not None and field.type is not bool:
+            text += f" [{field.default}]"
+        lines += textwrap.wrap(text, 100, initial_indent=f"  --{field.name} ".ljust(25), subsequent_indent=" " * 25)
+    return "\n".join([*lines, f"{'  --flagfile':25}A file of further flags, one --flag=value on each line."])

@@ -1,0 +1,52 @@
+"""Show what a data source holds, as training will see it."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ratio_gan.cli import quiet
+from ratio_gan.runs.settings import DATA_HELP, IMAGE_SIZE_HELP, REQUIRED, Options, setting
+
+_SHOWN_IMAGES, _SHOWN_VECTORS, _SHOWN_CLASSES = 100, 5000, 20
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(Options):
+    data: str = setting(REQUIRED, DATA_HELP)
+    image_size: str | None = setting(None, IMAGE_SIZE_HELP)
+    out: str = setting("inspect.png", "A .png for a picture of some samples, or an .npy for all of them.")
+
+
+def run(flags: Flags, given: Mapping[str, Any]) -> None:
+    if flags.data.startswith("tfds:"):
+        quiet.import_keras()
+    import numpy as np
+
+    from ratio_gan import data
+    from ratio_gan.data.samples import is_image, subset
+    from ratio_gan.storage import samples
+
+    out = samples.check_destination(Path(flags.out))
+    dataset = data.read(flags.data, flags.image_size, skip_bad=True)
+    print(dataset)
+    if dataset.labels is not None:
+        counts = list(zip(dataset.class_names, np.bincount(dataset.labels).tolist(), strict=False))
+        _table("Classes" if len(counts) <= _SHOWN_CLASSES else "First classes", dict(counts[:_SHOWN_CLASSES]))
+    _table("Commonest original sizes (height×width)", dataset.sizes)
+    _table("Converted or passed over", dataset.notes)
+    if dataset.skipped:
+        print("\nUnreadable (train refuses these unless given --skip_bad)")
+        print("\n".join(f"  {name}: {reason}" for name, reason in dataset.skipped.items()))
+
+    shown = dataset.samples
+    if out.suffix == ".png":
+        shown = subset(shown, _SHOWN_IMAGES if is_image(shown.shape[1:]) else _SHOWN_VECTORS)
+    samples.write(shown, out)
+    print(f"\nWrote {len(shown):,} samples to {out}")
+
+
+def _table(title: str, counts: Mapping[str, int]) -> None:
+    if counts:
+        print(f"\n{title}")
+        print("\n".join(f"  {count:>9,}  {name}" for name, count in counts.items()))

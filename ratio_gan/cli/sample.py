@@ -1,0 +1,60 @@
+"""Draw samples from a trained generator."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ratio_gan.cli import quiet
+from ratio_gan.errors import InputError
+from ratio_gan.runs.settings import MODEL_HELP, REQUIRED, Options, setting
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(Options):
+    model: str = setting(REQUIRED, MODEL_HELP)
+    out: str = setting("samples.png", "A .png for one picture, an .npy for an array, or a new folder for PNG files.")
+    count: int = setting(64, "How many samples.", at_least=1)
+    seed: int = setting(0, "The same seed gives the same samples.", at_least=0)
+    seeds: str | None = setting(None, "One sample for each of these seeds, as in 1,5,10-20, in place of --count.")
+    interpolate: int | None = setting(
+        None, "Frames from each sample to the next, both included: one row each.", at_least=2
+    )
+
+
+def run(flags: Flags, given: Mapping[str, Any]) -> None:
+    if flags.seeds is not None and given.keys() & {"count", "seed"}:
+        raise InputError("--seeds stands in place of --count and --seed. Give one or the other.")
+    seeds = None if flags.seeds is None else _parse_seeds(flags.seeds)
+    quiet.import_keras()
+    import numpy as np
+
+    from ratio_gan import load, sampling
+    from ratio_gan.storage import samples
+
+    out = samples.check_destination(Path(flags.out))
+    model = load(flags.model)
+    if seeds:
+        latent, names = (
+            np.concatenate([model.latent(1, seed) for seed in seeds]),
+            [f"seed-{seed:06}" for seed in seeds],
+        )
+    else:
+        latent, names = (
+            model.latent(8 if flags.interpolate and "count" not in given else flags.count, flags.seed),
+            None,
+        )
+    if flags.interpolate:
+        latent, names = sampling.interpolate(latent, flags.interpolate), None
+    samples.write(sampling.as_stored(model, latent), out, names, columns=flags.interpolate)
+    print(f"Wrote {len(latent):,} samples to {out}")
+
+
+def _parse_seeds(text: str) -> list[int]:
+    try:
+        spans = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
+    except ValueError:
+        spans = []
+    if not spans or any(not 0 <= span[-1] - span[0] < 10**6 for span in spans):
+        raise InputError(f"--seeds takes numbers and rising ranges of under a million, as in 1,5,10-20, not {text!r}.")
+    return [seed for span in spans for seed in range(span[0], span[-1] + 1)]

@@ -1,0 +1,30 @@
+"""Train a GAN, or resume its run.
+
+Defaults in brackets are the default preset's for small images. Other data and the paper preset
+change some of them, and config.json in the run folder records what was used.
+"""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from ratio_gan.cli import quiet
+from ratio_gan.runs.settings import Settings
+from ratio_gan.storage.folder import RunFolder
+
+Flags = Settings
+
+
+def run(flags: Settings, given: Mapping[str, Any]) -> None:
+    quiet.import_keras()
+    from ratio_gan.runs.training import train
+
+    try:
+        train(given)
+    except (KeyboardInterrupt, SystemExit):
+        print("Stopped. Run the same command again to resume.", file=sys.stderr)
+        raise
+    folder = RunFolder(flags.run_dir)
+    print(f"Samples:    {max(folder.samples.glob('*.png'), default=folder.samples)}")
+    print(f"Curves:     {folder.curves}")
+    print(f"SavedModel: {folder.saved_model}")

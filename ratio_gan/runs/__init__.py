@@ -1,0 +1,1 @@
+"""Whole runs: their settings, training and loading."""

@@ -1,0 +1,111 @@
+"""Every setting of a run, declared once. Importing this does not start TensorFlow."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ratio_gan.errors import InputError, unknown
+
+REQUIRED: Any = dataclasses.MISSING
+
+DATA_HELP = "fashion-mini, tfds:NAME, a folder, a zip or tar archive, or an .npy, .npz or IDX file."
+FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights."
+MODEL_HELP = "A run folder, a .keras file or a SavedModel."
+IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
+
+
+def setting(default: Any, help: str, *, at_least: float | None = None, choices: Sequence[str] = ()) -> Any:
+    """A dataclass field that is also a flag."""
+    return dataclasses.field(default=default, metadata={"help": help, "at_least": at_least, "choices": choices})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """Checks each field against its declaration."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, lowest, choices = (
+                getattr(self, field.name),
+                field.metadata["at_least"],
+                field.metadata["choices"],
+            )
+            if choices and value not in choices:
+                raise unknown(field.name.replace("_", " "), value, choices)
+            if lowest is not None and value is not None and not lowest <= value < math.inf:
+                raise InputError(f"--{field.name} must be a number of at least {lowest}, not {value}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadingOptions(Options):
+    image_size: str | None = setting(None, IMAGE_SIZE_HELP)
+    skip_bad: bool = setting(False, "Go on without the image files that cannot be read.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(ReadingOptions):
+    """The defaults here are those for small images. `preset_values` holds what differs."""
+
+    data: str = setting(REQUIRED, DATA_HELP)
+    run_dir: str = setting(REQUIRED, "The folder for this run. A run that is already there is resumed.")
+    preset: str = setting("default", "The source of every setting not given.", choices=("default", "paper"))
+    steps: int = setting(4000, "Generator updates. A larger number extends a finished run.", at_least=1)
+    seed: int = setting(0, "Fixes the initial weights, the noise and the order of the data.", at_least=0)
+
+    loss: str = setting("B2", "A1a, B2, CrossEntropy, Hinge, Wasserstein or another of the fourteen.")
+    generator_objective: str = setting(
+        "non_saturating", "What the generator optimises.", choices=("minimax", "non_saturating")
+    )
+    discriminator_steps: int = setting(1, "Discriminator updates for each generator update.", at_least=1)
+    penalty: str = setting("max", "The discriminator's regulariser.", choices=("max", "none"))
+    penalty_weight: float = setting(0.1, "The penalty's λ.", at_least=0)
+    penalty_on: str = setting("link", "Whose gradient is penalised: D's or the raw output's.", choices=("link", "raw"))
+
+    width: int = setting(24, "Channels next to the image, or units in a dense layer.", at_least=1)
+    batch_norm: bool = setting(True, "Batch normalisation in the image generator.")
+    latent_dim: int = setting(64, "The length of the generator's input.", at_least=1)
+    batch_size: int = setting(32, "Real samples in each discriminator update.", at_least=1)
+    learning_rate: float = setting(2e-3, "Adam's, for both networks.", at_least=0)
+    beta_1: float = setting(0.0, "Adam's.", at_least=0)
+    beta_2: float = setting(0.99, "Adam's.", at_least=0)
+    average_decay: float = setting(0.999, "The decay of the generator's average. 0: no averaging.", at_least=0)
+
+    features: str = setting("inception-v3", FEATURES_HELP)
+    eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0)
+    eval_every: int = setting(5000, "Steps between scores. The last step is always scored.", at_least=1)
+    preview_every: int = setting(500, "Steps between pictures of samples.", at_least=1)
+    log_every: int = setting(100, "The most steps between rows of metrics.jsonl.", at_least=1)
+    checkpoint_every: int = setting(500, "Steps between checkpoints.", at_least=1)
+
+
+PAPER_SIDE = 32
+
+
+def preset_values(preset: str, shape: Sequence[int]) -> dict[str, Any]:
+    """What a preset sets for samples of this shape, where that differs from `Settings`'s defaults."""
+    if preset == "paper":
+        is_mnist = tuple(shape) == (28, 28, 1)
+        return {
+            "steps": 180_000,
+            "loss": "A1a",
+            "generator_objective": "minimax",
+            "penalty_weight": 10.0,
+            "width": 64,
+            "batch_norm": False,
+            "latent_dim": 64 if is_mnist else 128,
+            "batch_size": 50 if is_mnist else 128,
+            "learning_rate": 1e-4,
+            "beta_1": 0.5,
+            "beta_2": 0.9,
+            "average_decay": 0.0,
+            "preview_every": 5000,
+        }
+    if len(shape) == 1:
+        return {"width": 128, "latent_dim": max(16, shape[0]), "batch_size": 256, "learning_rate": 1e-3}
+    return {}
+
+
+def resolve(given: Mapping[str, Any], shape: Sequence[int]) -> Settings:
+    """The given settings, with the rest from their preset."""
+    return Settings(**{**preset_values(given.get("preset", Settings.preset), shape), **given})

@@ -1,0 +1,144 @@
+"""Training a run from its settings, or resuming it."""
+
+import contextlib
+import dataclasses
+import importlib
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import keras
+from tqdm.auto import tqdm
+
+import ratio_gan
+from ratio_gan import callbacks, data, files, progress
+from ratio_gan.callbacks.periodic import Logs
+from ratio_gan.data.samples import is_image
+from ratio_gan.data.sources import DEFAULT_SIDE
+from ratio_gan.errors import InputError
+from ratio_gan.model import RatioGAN
+from ratio_gan.model.loop import Loop
+from ratio_gan.runs import curves
+from ratio_gan.runs.building import build
+from ratio_gan.runs.settings import PAPER_SIDE, Settings, resolve
+from ratio_gan.storage.checkpoints import Checkpoints
+from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
+
+# These may change between two starts of one run, as long as what they lead to does not.
+_FREE = ("steps", "run_dir", "data", "image_size", "skip_bad", "features")
+
+
+def train(given: Mapping[str, Any]) -> RatioGAN:
+    """Trains with the `given` fields of `Settings`, and leaves a whole run folder."""
+    asked = Settings(**given)
+    run = RunFolder(asked.run_dir)
+    _refuse_foreign(run)
+    side = PAPER_SIDE if asked.preset == "paper" else DEFAULT_SIDE
+    dataset = data.read(asked.data, asked.image_size, skip_bad=asked.skip_bad, default_side=side)
+    print(f"Data: {dataset}")
+
+    with locked(run.path):
+        files.remove_scratch(run.samples)
+        stored = run.read_config()
+        settings = resolve({**_inherited(stored), **given}, dataset.samples.shape[1:])
+        gan = build(settings, dataset.samples)
+        settings = dataclasses.replace(settings, loss=gan.loss.name)
+        batches = data.batches(dataset.samples, settings.batch_size, settings.seed)
+        quality = None
+        if settings.eval_samples and is_image(gan.sample_shape):
+            quality = callbacks.Quality(dataset.samples, settings.eval_samples, settings.features, settings.eval_every)
+        inputs = {
+            "data": f"{dataset.samples.shape} with hash {batches.digest[:16]}",
+            "features": quality.scorer.network.name if quality else None,
+        }
+        if stored:
+            _refuse_other_run(run, stored, settings, inputs)
+        run.write_config(
+            {
+                "settings": dataclasses.asdict(settings),
+                "given": sorted(given),
+                "inputs": inputs,
+                "versions": _versions(),
+            }
+        )
+        print(
+            f"Training: {settings.loss}, {settings.generator_objective}, penalty {settings.penalty} "
+            f"(weight {settings.penalty_weight:g}), width {settings.width}, batch {settings.batch_size}"
+        )
+        _fit(gan, batches, settings, quality)
+        gan.export(run.saved_model)
+        curves.draw(run)
+    return gan
+
+
+def _fit(gan: RatioGAN, batches: data.Batches, settings: Settings, quality: callbacks.Quality | None) -> None:
+    epoch = math.gcd(settings.log_every, settings.preview_every, settings.eval_every)
+    gan.fit(
+        batches,
+        epochs=math.ceil(settings.steps / epoch),
+        steps_per_epoch=epoch,
+        max_steps=settings.steps,
+        verbose=0,
+        callbacks=[
+            *([quality] if quality else []),
+            callbacks.LikelihoodRatio(batches.samples),
+            callbacks.Previews(settings.run_dir, batches.samples, settings.preview_every),
+            callbacks.Log(settings.run_dir),
+            callbacks.Checkpoint(settings.run_dir, settings.checkpoint_every),
+            _Progress(settings.steps, quality),
+        ],
+    )
+
+
+def _inherited(stored: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What a run once took from its preset, which a later release's preset must not change."""
+    if stored is None:
+        return {}
+    kept = {name: value for name, value in stored["settings"].items() if name not in stored["given"]}
+    return {**kept, "steps": stored["settings"]["steps"]}
+
+
+def _refuse_foreign(run: RunFolder) -> None:
+    if run.path.is_file() or (not run.config.exists() and any(run.path.glob("[!.]*"))):
+        raise InputError(f"{run.path} is not empty and holds no run of this command. Use a new run folder.")
+
+
+def _refuse_other_run(run: RunFolder, stored: Mapping[str, Any], settings: Settings, inputs: Mapping[str, Any]) -> None:
+    fixed = {f"--{name}": value for name, value in dataclasses.asdict(settings).items() if name not in _FREE}
+    before = {f"--{name}": value for name, value in stored["settings"].items()}
+    refuse_changes(run.path, {**before, **stored["inputs"]}, {**fixed, **inputs})
+    latest = Checkpoints(run.checkpoints).latest()
+    if latest and latest[1]["step"] > settings.steps:
+        raise InputError(f"{run.path} is already at step {latest[1]['step']}, past --steps {settings.steps}.")
+
+
+def _versions() -> dict[str, str]:
+    libraries = {
+        name: importlib.import_module(name).__version__ for name in ("keras", keras.backend.backend(), "numpy")
+    }
+    return {"ratio_gan": ratio_gan.__version__, **libraries}
+
+
+class _Progress(keras.callbacks.Callback):
+    """One bar for the whole run, with each score printed above it."""
+
+    order = 2
+
+    def __init__(self, steps: int, quality: callbacks.Quality | None) -> None:
+        super().__init__()
+        self.steps, self.quality = steps, quality
+
+    @contextlib.contextmanager
+    def attach(self, loop: Loop) -> Iterator[None]:
+        if step := self.model.step:
+            print(f"Resuming at step {step:,}" if step < self.steps else f"Already at step {step:,}")
+        with progress.bar("Training", self.steps, "step", step, leave=True) as self.bar:
+            yield
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        self.bar.set_postfix_str(f"D {logs['discriminator_loss']:.3f}, G {logs['generator_loss']:.3f}", refresh=False)
+        self.bar.update(self.model.step - self.bar.n)
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        if self.quality and self.quality.scores and logs.keys() >= self.quality.scores.values.keys():
+            tqdm.write(f"Step {self.model.step:,}: {self.quality.scores}")
