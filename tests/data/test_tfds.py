@@ -17,8 +17,10 @@ from tests.server import serving
 
 @pytest.fixture(autouse=True)
 def offline(tmp_path, monkeypatch):
-    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    # TFDS reads its environment variable at import, so setting that would leave stand-ins among the user's real data.
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path / "tfds"))
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    assert tfds.builder("mnist").data_dir.startswith(str(tmp_path))
 
 
 def test_mnist_is_downloaded_prepared_and_read(monkeypatch):
@@ -62,7 +64,7 @@ def test_the_paper_s_sets_equal_their_local_copies(name, shape, monkeypatch):
 
     def blank(feature):
         if isinstance(feature, tfds.features.BBoxFeature):
-            return tfds.features.BBox(0, 0, 1, 1)
+            return tfds.features.BBox(0.0, 0.0, 1.0, 1.0)
         if isinstance(feature, tfds.features.FeaturesDict):
             return {key: blank(part) for key, part in feature.items()}
         return "" if isinstance(feature, tfds.features.Text) else feature.np_dtype(0)
