@@ -13,13 +13,13 @@ import tensorflow as tf
 from ratio_gan import files, formats
 from ratio_gan.backend import tensorflow as backend
 from ratio_gan.errors import InputError, unknown
-from ratio_gan.sampling import Sampler, check_seed, in_batches
+from ratio_gan.sampling import Sampler, in_batches
 
 _SAVED_MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}
 
 
 class _Module(tf.Module):
-    """What a SavedModel holds: `generate(latent)`, `latent(count, seed)` and `sample(count, seed)`."""
+    """What a SavedModel holds: `generate(latent)` and, where that is noise, `latent` and `sample(count, seed)`."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -37,7 +37,10 @@ class _Module(tf.Module):
         def sample(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
             return generate(latent(count, seed))
 
-        self.generate, self.latent, self.sample = generate, latent, sample
+        self.generate, self.endpoints = generate, {"serving_default": generate}
+        if not model.takes_origin:
+            self.latent, self.sample = latent, sample
+            self.endpoints["sample"] = sample
         self.weights = list(generate.get_concrete_function().variables)
         self.format_version = tf.Variable(formats.EXPORT, trainable=False)
 
@@ -52,13 +55,15 @@ class SavedSampler(Sampler):
         except Exception as error:  # TensorFlow and protobuf report damage with many types
             raise InputError(f"{folder} is damaged, or is not an export of ratio_gan. Export it again.") from error
         formats.check(version, formats.EXPORT, str(folder))
-        self.sample_shape = tuple(self._module.generate.concrete_functions[0].output_shapes[1:])
+        graph = self._module.generate.concrete_functions[0]
+        self.latent_shape, self.sample_shape = tuple(graph.inputs[0].shape[1:]), tuple(graph.output_shapes[1:])
+        self.takes_origin = not hasattr(self._module, "latent")
 
-    def latent(self, count: int, seed: int) -> np.ndarray:
-        return np.asarray(self._module.latent(count, check_seed(seed)))
+    def _noise(self, count: int, seed: int) -> np.ndarray:
+        return np.asarray(self._module.latent(count, seed))
 
     def generate(self, latent: np.ndarray) -> np.ndarray:
-        return in_batches(self._module.generate, np.asarray(latent, np.float32))
+        return in_batches(self._module.generate, self.as_inputs(latent))
 
 
 def write(model: Any, path: Path, format: str) -> None:
@@ -82,7 +87,7 @@ def _is_replaceable(folder: Path) -> bool:
 
 def _write_saved_model(module: _Module, folder: Path) -> None:
     try:
-        tf.saved_model.save(module, str(folder), {"serving_default": module.generate, "sample": module.sample})
+        tf.saved_model.save(module, str(folder), dict(module.endpoints))
     except tf.errors.OpError as error:
         raise OSError(f"The SavedModel could not be written: {error.message}") from error
 

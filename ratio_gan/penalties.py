@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import keras
@@ -37,6 +37,9 @@ class Penalty:
     def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
         """The term's value. `mix` holds one uniform draw per sample, shaped to broadcast over it."""
         return ops.zeros((), "float32")
+
+    def constrain(self, weights: Sequence[keras.Variable]) -> None:
+        """Acts on the discriminator's weights after each update."""
 
     def get_config(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -84,10 +87,64 @@ class MaxGradient(GradientPenalty):
     """λ · maxᵢ ‖∇ₓ D(x̂ᵢ)‖², with x̂ᵢ a uniform mix of a real and a generated sample (Zhou et al., 2019)."""
 
     def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
-        mixed = real + mix * (generated - real)
+        mixed = _between(real, generated, mix)
         slopes = self.squared_slopes(critic, mixed)
         if critic.samplewise:
             # Only the steepest sample has a gradient, so second derivatives are taken for it alone.
             steepest = ops.take(mixed, ops.argmax(slopes, keepdims=True), axis=0)
             slopes = self.squared_slopes(critic, steepest)
         return self.weight * ops.max(slopes)
+
+
+@serializable
+@dataclasses.dataclass(frozen=True)
+class WGANGP(GradientPenalty):
+    """λ · E (‖∇ₓ D(x̂)‖ − 1)², with x̂ as in `MaxGradient` (Gulrajani et al., 2017).
+
+    Attributes:
+        one_sided: Whether slopes below 1 go free.
+    """
+
+    one_sided: bool = False
+
+    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        squares = self.squared_slopes(critic, _between(real, generated, mix))
+        # The root has no derivative at 0, which a level discriminator reaches.
+        excess = ops.where(squares > 0, ops.sqrt(ops.where(squares > 0, squares, 1)), 0) - 1
+        return self.weight * ops.mean(ops.square(ops.relu(excess) if self.one_sided else excess))
+
+
+@serializable
+class R1(GradientPenalty):
+    """λ/2 · E_f ‖∇ₓ D(x)‖², on real samples (Mescheder et al., 2018)."""
+
+    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        return self.weight / 2 * ops.mean(self.squared_slopes(critic, real))
+
+
+@serializable
+class R2(GradientPenalty):
+    """λ/2 · E_g ‖∇ₓ D(y)‖², on generated samples."""
+
+    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        return self.weight / 2 * ops.mean(self.squared_slopes(critic, generated))
+
+
+@serializable
+@dataclasses.dataclass(frozen=True)
+class WeightClipping(Penalty):
+    """Keeps every trainable weight within ±limit (Arjovsky et al., 2017)."""
+
+    limit: float = 0.01
+
+    def __post_init__(self) -> None:
+        if not 0 < self.limit < math.inf:
+            raise InputError(f"The limit for clipping must be positive, not {self.limit}.")
+
+    def constrain(self, weights: Sequence[keras.Variable]) -> None:
+        for weight in weights:
+            weight.assign(ops.clip(weight, -self.limit, self.limit))
+
+
+def _between(real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+    return real + mix * (generated - real)

@@ -1,15 +1,22 @@
-"""Samples as pictures."""
+"""Samples as pictures, and saving plots."""
 
 import io
 import math
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ratio_gan import files
 from ratio_gan.data.samples import as_pixels, is_image
 
-GAP = 2
+GAP, DPI = 2, 110
+
+
+def save(figure: Figure, path: Path) -> None:
+    with files.atomic(path) as draft:
+        figure.savefig(draft, dpi=DPI)
 
 
 def picture(samples: np.ndarray, real: np.ndarray | None = None) -> Image.Image:
@@ -44,5 +51,5 @@ def scatter(vectors: np.ndarray, real: np.ndarray | None = None) -> Image.Image:
     if real is not None:
         figure.legend(loc="outside upper center", ncols=2, frameon=False, markerscale=3)
     stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=110)
+    figure.savefig(stream, format="png", dpi=DPI)
     return Image.open(stream).convert("RGB")

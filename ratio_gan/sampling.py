@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ratio_gan.data.samples import as_pixels, is_image
+from ratio_gan.data.samples import as_float, as_pixels, is_image, subset
 from ratio_gan.errors import InputError
 
 BATCH = 128
@@ -14,13 +14,23 @@ MAX_SEED = 2**31 - 1
 
 
 class Sampler:
-    """Anything that turns seeded noise into samples."""
+    """Anything that turns seeded noise, or samples of an origin data set, into samples.
+
+    Attributes:
+        takes_origin: Whether the generator's inputs are origin samples and not noise.
+        origin: Those samples. They are not saved with a model, so set this after loading one.
+    """
 
     sample_shape: tuple[int, ...]
+    latent_shape: tuple[int, ...]
+    takes_origin = False
+    origin: np.ndarray | None = None
 
     def latent(self, count: int, seed: int) -> np.ndarray:
-        """The inputs behind `sample(count, seed)`."""
-        raise NotImplementedError
+        """The inputs behind `sample(count, seed)`. There are no more of them than an origin has."""
+        if self.takes_origin:
+            return self.as_inputs(subset(self.require_origin(), count, check_seed(seed)))
+        return self._noise(count, check_seed(seed))
 
     def generate(self, latent: np.ndarray) -> np.ndarray:
         """The samples for these inputs."""
@@ -30,7 +40,24 @@ class Sampler:
         """float32 samples in the data's own range. A larger count extends a smaller one of the same seed."""
         if count < 1:
             raise InputError(f"The count of samples must be at least 1, not {count}.")
+        if self.takes_origin and count > len(self.require_origin()):
+            raise InputError(f"The origin has {len(self.require_origin()):,} samples, so it cannot give {count:,}.")
         return self.generate(self.latent(count, seed))
+
+    def as_inputs(self, latent: np.ndarray) -> np.ndarray:
+        """float32, with origin samples scaled as data is."""
+        return as_float(latent, self.latent_shape, "takes") if self.takes_origin else np.asarray(latent, np.float32)
+
+    def require_origin(self) -> np.ndarray:
+        if self.origin is None:
+            raise InputError(
+                "This generator transforms origin samples. Give them with --origin; "
+                "in Python, pass them to generate() or set the model's origin."
+            )
+        return self.origin
+
+    def _noise(self, count: int, seed: int) -> np.ndarray:
+        raise NotImplementedError
 
 
 def as_stored(sampler: Sampler, latent: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import tensorflow as tf
 from keras import ops
 
 import ratio_gan as rg
-from ratio_gan.penalties import Critic, MaxGradient
+from ratio_gan.penalties import R1, R2, WGANGP, Critic, MaxGradient
 from tests.helpers import IMAGES, small_gan, state
 
 SHAPES = [(3,), (4, 3), (4, 4, 3)]
@@ -34,6 +34,47 @@ def test_a_linear_critic_of_known_slope(slope, shape, samplewise):
         value = MaxGradient(2.0)(Critic(linear(weights), identity, samplewise), *inputs(shape))
     np.testing.assert_allclose(value, 2 * slope**2, rtol=1e-5)
     np.testing.assert_allclose(tape.gradient(value, weights), 4 * weights, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("slope", [0.0, 0.5, 3.0])
+def test_the_other_penalties_of_a_linear_critic(slope, shape):
+    weights = tf.Variable(np.full(shape, slope / np.sqrt(np.prod(shape)), "float32"))
+    for penalty, expected in [
+        (WGANGP(2.0), 2 * (slope - 1) ** 2),
+        (WGANGP(2.0, one_sided=True), 2 * max(slope - 1, 0) ** 2),
+        (R1(2.0), slope**2),
+        (R2(2.0), slope**2),
+    ]:
+        with tf.GradientTape() as tape:
+            value = penalty(Critic(linear(weights), identity), *inputs(shape))
+        np.testing.assert_allclose(value, expected, rtol=1e-5)
+        assert np.isfinite(tape.gradient(value, weights)).all()
+
+
+def test_each_penalty_looks_at_its_own_points():
+    real, generated, mix = inputs((3,))
+    critic = Critic(lambda x: ops.sum(x**2, axis=1) / 2, identity)
+    for penalty, expected in [
+        (R1(2.0), (real**2).sum(1).mean()),
+        (R2(2.0), (generated**2).sum(1).mean()),
+        (WGANGP(1.0), ((np.linalg.norm(real + mix * (generated - real), axis=1) - 1) ** 2).mean()),
+    ]:
+        np.testing.assert_allclose(penalty(critic, real, generated, mix), expected, rtol=1e-5)
+
+
+def test_spectral_normalisation_divides_by_the_top_singular_value_and_is_differentiated():
+    keras.utils.set_random_seed(0)
+    layer = rg.networks.SpectralNorm(keras.layers.Dense(3))
+    for _ in range(200):
+        layer(np.eye(5), training=True)
+    kernel = layer.layer.kernel.numpy()
+    with tf.GradientTape() as tape:
+        effective = layer(np.eye(5))
+    np.testing.assert_allclose(effective, kernel / np.linalg.norm(kernel, 2), atol=1e-5)
+    # The output ignores the kernel's scale, so the gradient has no part along the kernel.
+    gradient = tape.gradient(effective, layer.layer.kernel).numpy()
+    assert abs((gradient * kernel).sum()) < 1e-4 < abs(gradient).max()
 
 
 @pytest.mark.parametrize("on", ["link", "raw"])

@@ -13,6 +13,7 @@ import keras
 import numpy as np
 
 from ratio_gan.callbacks.periodic import Logs
+from ratio_gan.data.samples import digest
 from ratio_gan.errors import DivergedError, InputError
 from ratio_gan.model.loop import Loop, Position
 from ratio_gan.storage.checkpoints import Checkpoints
@@ -28,7 +29,7 @@ class Checkpoint(keras.callbacks.Callback):
 
     Args:
         every: Steps between checkpoints. By default, each epoch.
-        keep: How many to keep, besides the best by KID.
+        keep: How many to keep, besides the best by KID or W₁.
     """
 
     order = 1
@@ -70,11 +71,11 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         self._busy = True
-        score = logs.get("kid", math.inf)
+        score = next((logs[name] for name in ("kid", "w1") if name in logs), math.inf)
         protocol = getattr(score, "protocol", None)
-        is_best = score < (self._best["kid"] if self._best and self._best["protocol"] == protocol else math.inf)
+        is_best = score < (self._best["score"] if self._best and self._best["protocol"] == protocol else math.inf)
         if is_best:
-            self._best = {"step": self.model.step, "kid": score, "protocol": protocol}
+            self._best = {"step": self.model.step, "score": score, "protocol": protocol}
         if is_best or self.every is None or self._is_due() or self.loop.is_last_epoch() or self.model.stop_training:
             self._save(dataclasses.replace(self.loop.position, closed=True), is_best)
         self._release()
@@ -153,6 +154,7 @@ def _describe(loop: Loop) -> dict[str, Any]:
         "parameters": [network.count_params() for network in (gan.generator, gan.discriminator)],
         "average_decay": gan.average.decay,
         "seed": gan.seed,
+        "origin": None if gan.origin is None else digest(gan.origin),
         **loop.feed.describe(),
     }
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ratio_gan.callbacks.periodic import Logs, Periodic
+from ratio_gan.data.dataset import Modes
 from ratio_gan.data.samples import as_float, subset
 from ratio_gan.errors import CollapseWarning
 from ratio_gan.metrics import Scorer, Scores
@@ -27,10 +28,12 @@ class Score(float):
 
 
 class Quality(Periodic):
-    """Logs the averaged generator's `fid`, `kid` and `kid_error`, and prints them unless `fit` is silent.
+    """Logs the averaged generator's scores, and prints them unless `fit` is silent.
+
+    Images get `fid`, `kid` and `kid_error`. Vectors get `w1`, and with `modes` also `modes` and `near_mode`.
 
     Args:
-        real, count, features: See `rg.metrics.Scorer`. The feature network is loaded here, before step 1.
+        real, count, features, modes: See `rg.metrics.Scorer`. The feature network is loaded here, before step 1.
         every: Steps between scores. By default, each epoch.
     """
 
@@ -42,9 +45,10 @@ class Quality(Periodic):
         count: int = 1000,
         features: Features = "inception-v3",
         every: int | None = None,
+        modes: Modes | None = None,
     ) -> None:
         super().__init__(every)
-        self.scorer = Scorer(real, count, features)
+        self.scorer = Scorer(real, count, features, modes)
         self.scores: Scores | None = None
 
     def act(self, logs: Logs) -> None:

@@ -55,8 +55,8 @@ class Previews(Periodic):
         self.real = None if real is None or is_image(real.shape[1:]) else subset(real, _POINTS)
 
     def act(self, logs: Logs) -> None:
-        samples = self.model.sample(_GRID if is_image(self.model.sample_shape) else _POINTS, self.seed)
-        picture = pictures.picture(samples, self.real)
+        latent = self.model.latent(_GRID if is_image(self.model.sample_shape) else _POINTS, self.seed)
+        picture = pictures.picture(self.model.generate(latent), self.real)
         with files.atomic(self.run.samples / f"step-{self.model.step:09}.png") as draft:
             picture.save(draft)
         Events(self.run.tensorboard).image(self.model.step, "samples", picture)

@@ -9,7 +9,7 @@ import ratio_gan
 from ratio_gan.cli import flags, quiet
 from ratio_gan.errors import DivergedError, InputError, unknown
 
-COMMANDS = ("train", "sample", "evaluate", "export", "inspect")
+COMMANDS = ("train", "sample", "evaluate", "export", "inspect", "losses")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

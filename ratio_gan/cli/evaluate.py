@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ratio_gan.cli import quiet
-from ratio_gan.runs.settings import DATA_HELP, FEATURES_HELP, REQUIRED, ReadingOptions, setting
+from ratio_gan.runs.settings import DATA_HELP, FEATURES_HELP, ORIGIN_HELP, REQUIRED, ReadingOptions, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(ReadingOptions):
     real: str = setting(REQUIRED, DATA_HELP + " Images are read at the generated ones' size.")
     generated: str = setting(REQUIRED, "A run folder, a .keras file, a SavedModel, or anything that --real takes.")
+    origin: str | None = setting(None, ORIGIN_HELP)
     count: int = setting(1000, "The most samples taken from either side.", at_least=2)
     features: str = setting("inception-v3", FEATURES_HELP)
     seed: int = setting(0, "The seed of a model's samples.", at_least=0)
@@ -26,12 +27,12 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     from ratio_gan.storage.logs import json_line
 
     if loading.is_model(flags.generated):
-        generated = loading.load(flags.generated)
+        generated = loading.load_sampler(flags.generated, flags.origin)
         shape = generated.sample_shape
     else:
         generated = data.load(flags.generated, flags.image_size, skip_bad=flags.skip_bad)
         shape = generated.shape[1:]
     size = flags.image_size or (shape[:2] if is_image(shape) else None)
-    real = data.load(flags.real, size, skip_bad=flags.skip_bad)
-    scores = metrics.Scorer(real, flags.count, flags.features)(generated, flags.seed)
+    real = data.read(flags.real, size, skip_bad=flags.skip_bad)
+    scores = metrics.Scorer(real.samples, flags.count, flags.features, real.modes)(generated, flags.seed)
     print(json_line({**scores.values, **scores.protocol}) if flags.json else f"{scores}\n", end="")

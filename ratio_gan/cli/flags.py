@@ -37,6 +37,9 @@ def parse(options: type[Options], arguments: Sequence[str]) -> dict[str, Any]:
     if extra:
         raise InputError(f"Unexpected {extra[0]!r}. Each value follows its flag, as in --{fields[0].name} VALUE.")
     given = {name: values[name].value for name in values if values[name].present}
+    for group in options.exclusive:
+        if len(clash := [f"--{name}" for name in group if name in given]) > 1:
+            raise InputError(f"{' and '.join(clash)} do not go together. Give only one.")
     for field in fields:
         if field.default is REQUIRED and not given.get(field.name):
             raise InputError(f"--{field.name} is required: {field.metadata['help']}")

@@ -7,43 +7,50 @@ from typing import Any
 
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import MODEL_HELP, REQUIRED, Options, setting
+from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REQUIRED, Options, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(Options):
+    exclusive = (
+        ("seeds", "count"),
+        ("seeds", "seed"),
+        ("origin", "seed"),
+        ("origin", "seeds"),
+        ("origin", "interpolate"),
+    )
+
     model: str = setting(REQUIRED, MODEL_HELP)
     out: str = setting("samples.png", "A .png for one picture, an .npy for an array, or a new folder for PNG files.")
     count: int = setting(64, "How many samples.", at_least=1)
     seed: int = setting(0, "The same seed gives the same samples.", at_least=0)
     seeds: str | None = setting(None, "One sample for each of these seeds, as in 1,5,10-20, in place of --count.")
+    origin: str | None = setting(None, ORIGIN_HELP + " All are transformed in order, or the first --count.")
     interpolate: int | None = setting(
         None, "Frames from each sample to the next, both included: one row each.", at_least=2
     )
 
 
 def run(flags: Flags, given: Mapping[str, Any]) -> None:
-    if flags.seeds is not None and given.keys() & {"count", "seed"}:
-        raise InputError("--seeds stands in place of --count and --seed. Give one or the other.")
     seeds = None if flags.seeds is None else _parse_seeds(flags.seeds)
     quiet.import_keras()
     import numpy as np
 
-    from ratio_gan import load, sampling
+    from ratio_gan import sampling
+    from ratio_gan.data.samples import is_image
+    from ratio_gan.runs.loading import load_sampler
     from ratio_gan.storage import samples
 
     out = samples.check_destination(Path(flags.out))
-    model = load(flags.model)
-    if seeds:
-        latent, names = (
-            np.concatenate([model.latent(1, seed) for seed in seeds]),
-            [f"seed-{seed:06}" for seed in seeds],
-        )
+    model, names = load_sampler(flags.model, flags.origin), None
+    if flags.origin:
+        is_grid = out.suffix == ".png" and is_image(model.sample_shape)
+        latent = model.origin[: flags.count if is_grid or "count" in given else None]
+    elif seeds:
+        latent = np.concatenate([model.latent(1, seed) for seed in seeds])
+        names = [f"seed-{seed:06}" for seed in seeds]
     else:
-        latent, names = (
-            model.latent(8 if flags.interpolate and "count" not in given else flags.count, flags.seed),
-            None,
-        )
+        latent = model.latent(8 if flags.interpolate and "count" not in given else flags.count, flags.seed)
     if flags.interpolate:
         latent, names = sampling.interpolate(latent, flags.interpolate), None
     samples.write(sampling.as_stored(model, latent), out, names, columns=flags.interpolate)

@@ -8,6 +8,14 @@ from ratio_gan.data.samples import is_image
 
 
 @dataclasses.dataclass(frozen=True)
+class Modes:
+    """The centres of a mixture's Gaussians, and their common standard deviation."""
+
+    centres: np.ndarray
+    deviation: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Dataset:
     """Samples, and what was done to get them.
 
@@ -17,6 +25,7 @@ class Dataset:
         notes: What was converted or passed over, with the number of files.
         sizes: The commonest original sizes, as "height×width", with the number of images.
         skipped: Each file that could not be read, with the reason.
+        modes: Those of a built-in mixture.
     """
 
     samples: np.ndarray
@@ -25,6 +34,7 @@ class Dataset:
     notes: dict[str, int] = dataclasses.field(default_factory=dict)
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
+    modes: Modes | None = None
 
     def __str__(self) -> str:
         count, *shape = self.samples.shape

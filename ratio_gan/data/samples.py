@@ -41,12 +41,12 @@ def check(samples: np.ndarray, images: bool) -> None:
         )
 
 
-def as_float(samples: ArrayLike, shape: Sequence[int]) -> np.ndarray:
+def as_float(samples: ArrayLike, shape: Sequence[int], verb: str = "makes") -> np.ndarray:
     """A batch as networks for samples of `shape` take it: float32, with pixels in [0, 1]."""
     samples = np.asarray(samples)
     if tuple(shape) not in (samples.shape[1:], (*samples.shape[1:], 1)):
         raise InputError(
-            f"The generator makes samples of shape {tuple(shape)}, but a batch of the data has shape "
+            f"The generator {verb} samples of shape {tuple(shape)}, but a batch of the data has shape "
             f"{samples.shape}. Build the networks for the data's shape, and give the data in batches."
         )
     check(samples, is_image(shape))
@@ -68,6 +68,27 @@ def as_pixels(images: ArrayLike) -> np.ndarray:
         return images
     scale = 255 / _white(images)
     return np.concatenate([np.rint(chunk.astype(np.float32) * scale).astype(np.uint8) for chunk in chunks(images)])
+
+
+def as_rows(samples: ArrayLike) -> np.ndarray:
+    """A float64 table with one row for each sample."""
+    samples = np.atleast_1d(samples)
+    check(samples, images=False)
+    return samples.reshape(len(samples), -1).astype(np.float64, copy=False)
+
+
+def as_shares(weights: ArrayLike | None, count: int, whose: str) -> np.ndarray:
+    """One weight for each of `count` rows, equal by default, scaled to add up to 1."""
+    values = np.ones(count) if weights is None else np.asarray(weights, np.float64)
+    if values.shape != (count,):
+        raise InputError(f"{whose} has {count:,} rows, but its weights have shape {values.shape}.")
+    if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
+        rows = ", ".join(map(str, bad[:10] + 1)) + (f" and {len(bad) - 10:,} more" if len(bad) > 10 else "")
+        raise InputError(f"The weights of {whose} are negative or not finite in these rows, counting from 1: {rows}.")
+    if not values.any():
+        raise InputError(f"The weights of {whose} are zero in all of its rows, 1 to {count:,}.")
+    values = values / values.max()
+    return values / values.sum()
 
 
 def subset(samples: np.ndarray, count: int, seed: int = 0) -> np.ndarray:

@@ -1,13 +1,15 @@
 """From the name of a source to its samples."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ratio_gan.data import arrays, cache, folders
+from ratio_gan.data import arrays, cache, folders, synthetic
 from ratio_gan.data.dataset import Dataset
 from ratio_gan.data.decoding import Size, parse_size
+from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError, suggest
 
 DEFAULT_SIDE = 64
@@ -28,6 +30,14 @@ _GARMENTS = [
 def load(source: str | Path, image_size: int | str | Size | None = None, *, skip_bad: bool = False) -> np.ndarray:
     """The samples of `read(source)`: images (count, height, width, channels), or float32 vectors."""
     return read(source, image_size, skip_bad=skip_bad).samples
+
+
+def load_like(source: str | Path, shape: Sequence[int], *, skip_bad: bool = False) -> np.ndarray:
+    """The samples for a model of samples of `shape`: images at its size, and grey ones in colour if need be."""
+    if not is_image(shape):
+        return load(source, skip_bad=skip_bad)
+    images = load(source, (shape[0], shape[1]), skip_bad=skip_bad)
+    return np.broadcast_to(images, (len(images), *shape)) if images.shape[-1] == 1 else images
 
 
 def read(
@@ -72,7 +82,7 @@ def _fashion_mini() -> Dataset:
     return dataclasses.replace(dataset, class_names=_GARMENTS)
 
 
-BUILT_IN = {"fashion-mini": _fashion_mini}
+BUILT_IN = {"fashion-mini": _fashion_mini, "ring": synthetic.ring, "grid": synthetic.grid, "spiral": synthetic.spiral}
 
 
 def _find(source: str | Path) -> Dataset | cache.Collection:

@@ -1,5 +1,6 @@
 """The interface that every loss shares."""
 
+import inspect
 from typing import Any
 
 import keras
@@ -21,10 +22,13 @@ class RatioLoss(keras.losses.Loss):
     As a Keras loss, `loss(y_true, a)` is −ψ where `y_true` is 1 (generated, the numerator of r)
     and −φ where it is 0.
 
-    A subclass defines `_phi` and `_psi`, and `_link` and `_log_ratio` where they are not `a` itself.
+    A subclass defines `_phi` and `_psi`, and `_link` where D is not `a` itself. Where log r is not
+    `_gain`·a, it also defines `_log_ratio` and its inverse, `_raw_output`.
     """
 
     has_ratio = True
+    parameters: tuple[str, ...] = ()  # the constructor's arguments, which are also attributes
+    _gain = 1.0
 
     def __init__(self, name: str | None = None, **kwargs: Any) -> None:
         super().__init__(name=name or type(self).__name__, **kwargs)
@@ -43,9 +47,17 @@ class RatioLoss(keras.losses.Loss):
 
     def log_ratio(self, raw: Tensor) -> Tensor:
         """log ω⁻¹(D), the discriminator's estimate of log r."""
-        if not self.has_ratio:
-            raise InputError(f"The {self.name} loss estimates no ratio. Use one that does, such as B2.")
+        self.require_ratio()
         return self._log_ratio(self._cast(raw))
+
+    def raw_output(self, log_ratio: Tensor) -> Tensor:
+        """The inverse of `log_ratio`."""
+        self.require_ratio()
+        return self._raw_output(self._cast(log_ratio))
+
+    def require_ratio(self) -> None:
+        if not self.has_ratio:
+            raise InputError(f"The {self} loss estimates no ratio. Use one that does, such as B2.")
 
     def minimax(self, raw: Tensor) -> Tensor:
         """ψ(D): the generator's loss in the game itself."""
@@ -63,6 +75,17 @@ class RatioLoss(keras.losses.Loss):
         values = -(generated + real)
         return ops.mean(values, axis=-1) if ops.ndim(values) > 1 else values
 
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **{name: getattr(self, name) for name in self.parameters}}
+
+    def __str__(self) -> str:
+        """What `rg.losses.get` reads."""
+        declared = inspect.signature(type(self)).parameters
+        values = [getattr(self, name) for name in self.parameters]
+        if values == [declared[name].default for name in self.parameters]:
+            return type(self).__name__
+        return f"{type(self).__name__}({', '.join(repr(value).removesuffix('.0') for value in values)})"
+
     def _cast(self, raw: Tensor) -> Tensor:
         return ops.convert_to_tensor(raw, self.dtype)
 
@@ -70,7 +93,10 @@ class RatioLoss(keras.losses.Loss):
         return a
 
     def _log_ratio(self, a: Tensor) -> Tensor:
-        return a
+        return self._gain * a
+
+    def _raw_output(self, u: Tensor) -> Tensor:
+        return u / self._gain
 
     def _phi(self, a: Tensor) -> Tensor:
         raise NotImplementedError
@@ -93,6 +119,10 @@ class SoftplusLoss(RatioLoss):
 
     def _log_ratio(self, a: Tensor) -> Tensor:
         return self._log_link(a) / self.alpha
+
+    def _raw_output(self, u: Tensor) -> Tensor:
+        z = ops.exp(ops.maximum(self.alpha * u, -40))
+        return ops.where(self.alpha * u < -40, self.alpha * u, z + ops.log(-ops.expm1(-z)))
 
 
 class SigmoidLoss(RatioLoss):

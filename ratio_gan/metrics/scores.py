@@ -1,4 +1,4 @@
-"""FID and KID of images, kept together with how they were measured."""
+"""Scores of generated samples, kept together with how they were measured."""
 
 import dataclasses
 import math
@@ -7,9 +7,13 @@ import numpy as np
 
 from ratio_gan import sampling
 from ratio_gan.data import samples
+from ratio_gan.data.dataset import Modes
 from ratio_gan.errors import InputError
+from ratio_gan.metrics import transport
 from ratio_gan.metrics.distances import fid, kid
-from ratio_gan.metrics.features import Features, feature_network
+from ratio_gan.metrics.features import FeatureNetwork, Features, feature_network
+from ratio_gan.metrics.modes import COUNT as MODE_COUNT
+from ratio_gan.metrics.modes import mode_coverage
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,40 +34,63 @@ class Scores:
         }
 
     def __str__(self) -> str:
-        error = "" if math.isnan(self.values["kid_error"]) else f" ± {self.values['kid_error']:.4f}"
-        return (
-            f"FID {self.values['fid']:.2f}, KID {self.values['kid']:.4f}{error} "
-            f"({self.features}, {self.real_count:,} real against {self.generated_count:,} generated)"
-        )
+        values = self.values
+        protocol = f"({self.features}, {self.real_count:,} real against {self.generated_count:,} generated)"
+        if "w1" in values:
+            found = "; {modes} modes covered, {near_mode:.1%} of samples near one" if "modes" in values else ""
+            return f"W₁ {values['w1']:.4g} {protocol}{found.format(**values)}"
+        error = "" if math.isnan(values["kid_error"]) else f" ± {values['kid_error']:.4f}"
+        return f"FID {values['fid']:.2f}, KID {values['kid']:.4f}{error} {protocol}"
 
 
 class Scorer:
-    """Scores generators, or sets of images, against one set of real images.
+    """Scores generators, or sets of samples, against real ones: images by FID and KID, vectors by W₁.
 
     Args:
-        real: The images. `count` of them are drawn, the same ones each time.
-        count: The most images taken from either side.
-        features: See `feature_network`.
+        real: The samples. `count` of them are drawn, the same ones each time.
+        count: The most samples taken from either side.
+        features: For images. See `feature_network`.
+        modes: For vectors from a known mixture. Their coverage is then scored too, on 10,000 samples.
     """
 
-    def __init__(self, real: np.ndarray, count: int = 1000, features: Features = "inception-v3") -> None:
+    def __init__(
+        self, real: np.ndarray, count: int = 1000, features: Features = "inception-v3", modes: Modes | None = None
+    ) -> None:
         if min(count, len(real)) < 2:
             raise InputError(f"A score needs at least 2 samples a side, not {min(count, len(real))}.")
-        self.count, self.real = count, samples.as_pixels(samples.subset(real, count))
-        self.network = feature_network(features)
+        self.count, self.modes, self.real = count, modes, samples.subset(real, count)
+        self.network = None if self.real.ndim == 2 else feature_network(features)
+        if self.network:
+            self.real = samples.as_pixels(self.real)
+        else:
+            transport.check_size(len(self.real), count)
+        self.features = self.network.name if self.network else "euclidean"
         self._real_features: np.ndarray | None = None
 
     def __call__(self, generated: sampling.Sampler | np.ndarray, seed: int = 0) -> Scores:
+        count = max(self.count, MODE_COUNT) if self.modes else self.count
         if isinstance(generated, sampling.Sampler):
-            generated = sampling.as_stored(generated, generated.latent(self.count, seed))
-        pixels = samples.as_pixels(samples.subset(generated, self.count))
+            generated = sampling.as_stored(generated, generated.latent(count, seed))
+        generated = samples.subset(generated, count)
+        values = self._of_images(generated, self.network) if self.network else self._of_vectors(generated)
+        return Scores(values, self.features, len(self.real), min(len(generated), self.count))
+
+    def _of_images(self, generated: np.ndarray, network: FeatureNetwork) -> dict[str, float]:
+        pixels = samples.as_pixels(generated)
         if pixels.shape[1:3] != self.real.shape[1:3]:
             raise InputError(
                 f"The real images are {self.real.shape[1:3]} px and the generated ones {pixels.shape[1:3]}, "
                 "so a score would measure the resizing. Read both at one image size."
             )
         if self._real_features is None:
-            self._real_features = self.network.cached(self.real)
-        x, y = self._real_features, self.network(pixels)
+            self._real_features = network.cached(self.real)
+        x, y = self._real_features, network(pixels)
         estimate, error = kid(x, y)
-        return Scores({"fid": fid(x, y), "kid": estimate, "kid_error": error}, self.network.name, len(x), len(y))
+        return {"fid": fid(x, y), "kid": estimate, "kid_error": error}
+
+    def _of_vectors(self, generated: np.ndarray) -> dict[str, float]:
+        real, generated = (samples.as_float(side, generated.shape[1:]) for side in (self.real, generated))
+        values = {"w1": transport.wasserstein(real, generated[: self.count]).distance}
+        if self.modes:
+            values["modes"], values["near_mode"] = mode_coverage(generated, self.modes)
+        return values

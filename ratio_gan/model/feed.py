@@ -29,7 +29,11 @@ def draw(gan: Any, batch: Any, index: int) -> Draw:
     """
     real = as_float(batch[0] if isinstance(batch, tuple) else batch, gan.sample_shape)
     random = np.random.RandomState([gan.seed, index, 1])  # the 1 keeps it apart from the data's order
-    latent = random.standard_normal((len(real), *gan.latent_shape))
+    if gan.takes_origin:
+        origin = gan.require_origin()
+        latent = gan.as_inputs(origin[random.randint(len(origin), size=len(real))])
+    else:
+        latent = random.standard_normal((len(real), *gan.latent_shape))
     mix = random.random_sample((len(real), *[1] * len(gan.sample_shape)))
     return Draw(real, latent.astype(np.float32), mix.astype(np.float32))
 

@@ -36,6 +36,7 @@ class RatioGAN(keras.Model, Sampler):
         generator: From standard normal noise to samples.
         discriminator: From samples to one linear unit, the raw output.
         latent_shape: The shape of one noise input, where the generator does not declare it.
+        origin: A fixed set of samples for the generator to transform, in place of noise.
         average_decay: The average's decay per step, once warmed up. 0 follows the generator exactly.
         seed: Fixes the training noise, and the batch order when `fit` is given an array.
     """
@@ -46,6 +47,7 @@ class RatioGAN(keras.Model, Sampler):
         discriminator: keras.Model,
         *,
         latent_shape: int | Sequence[int] | None = None,
+        origin: np.ndarray | None = None,
         average_decay: float = 0.999,
         seed: int = 0,
         **kwargs: Any,
@@ -53,6 +55,9 @@ class RatioGAN(keras.Model, Sampler):
         super().__init__(**{"dtype": "float32", **kwargs})
         self.generator, self.discriminator = generator, discriminator
         self.seed = check_seed(seed)
+        self.origin, self.takes_origin = origin, origin is not None
+        if origin is not None and latent_shape is None:
+            latent_shape = origin.shape[1:]
         declared = inspection.declared_input(generator) if latent_shape is None else latent_shape
         self.latent_shape = tuple(np.atleast_1d(declared).tolist())
         self.sample_shape = inspection.sample_shape(generator, discriminator, self.latent_shape)
@@ -156,6 +161,7 @@ class RatioGAN(keras.Model, Sampler):
         terms, pullback = backend.vjp(functools.partial(self._discriminator_terms, real, generated, mix), weights)
         scale = optimizer.scale_loss(ops.ones(()))
         optimizer.apply(pullback((scale, scale)), weights)
+        self.penalty.constrain(weights)
         return terms
 
     def _log(self, *terms: Tensor) -> dict[str, Tensor]:
@@ -182,12 +188,12 @@ class RatioGAN(keras.Model, Sampler):
         with keras.StatelessScope():
             return self._raw(samples, training=False)
 
-    def latent(self, count: int, seed: int) -> np.ndarray:
-        return np.asarray(backend.normal((count, *self.latent_shape), check_seed(seed)))
+    def _noise(self, count: int, seed: int) -> np.ndarray:
+        return np.asarray(backend.normal((count, *self.latent_shape), seed))
 
     def generate(self, latent: np.ndarray, averaged: bool = True) -> np.ndarray:
         """The samples for these inputs; with `averaged=False`, from the generator that is being trained."""
-        return in_batches(self._graphs.averaged if averaged else self._graphs.current, latent)
+        return in_batches(self._graphs.averaged if averaged else self._graphs.current, self.as_inputs(latent))
 
     def discriminate(self, samples: np.ndarray) -> np.ndarray:
         """The discriminator's raw output for each sample, as the loss's methods take it."""
@@ -249,7 +255,8 @@ class RatioGAN(keras.Model, Sampler):
         return [self._step, *(variable for variable in self.variables if id(variable) not in weights)]
 
     def get_config(self) -> dict[str, Any]:
-        config = {name: getattr(self, name) for name in ("name", "latent_shape", "seed", "generator", "discriminator")}
+        names = ("name", "latent_shape", "takes_origin", "seed", "generator", "discriminator")
+        config = {name: getattr(self, name) for name in names}
         return keras.saving.serialize_keras_object(
             {**config, "average_decay": self.average.decay, "format_version": formats.MODEL}
         )
@@ -258,7 +265,10 @@ class RatioGAN(keras.Model, Sampler):
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = dict(config)
         formats.check(config.pop("format_version"), formats.MODEL, "This model")
-        return cls(**keras.saving.deserialize_keras_object(config))
+        takes_origin = config.pop("takes_origin")
+        gan = cls(**keras.saving.deserialize_keras_object(config))
+        gan.takes_origin = takes_origin
+        return gan
 
     def get_compile_config(self) -> dict[str, Any]:
         if not self.compiled:

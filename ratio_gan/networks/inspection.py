@@ -66,6 +66,8 @@ def _parts(layer: keras.Operation) -> list[keras.Operation]:
 def _final_activation(layer: keras.Operation) -> str | None:
     if parts := [part for part in _parts(layer) if not isinstance(part, _RESHAPING)]:
         return _final_activation(parts[-1])
+    if isinstance(layer, layers.Wrapper):
+        return _final_activation(layer.layer)
     if isinstance(layer, _ACTIVATIONS) or type(layer).__name__ in ("Sigmoid", "Tanh", "Softplus", "Relu"):
         return type(layer).__name__
     activation = getattr(layer, "activation", None)

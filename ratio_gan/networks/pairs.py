@@ -8,14 +8,21 @@ import numpy as np
 from keras import layers
 from numpy.typing import ArrayLike
 
+from ratio_gan.data.samples import as_float, is_image
 from ratio_gan.errors import InputError
+from ratio_gan.networks.spectral import SpectralNorm
 
 LEAK = 0.2
 MAX_SIDE = 128
 
 
 def dcgan(
-    shape: Sequence[int], latent_dim: int = 64, width: int = 32, *, batch_norm: bool = False
+    shape: Sequence[int],
+    latent_dim: int = 64,
+    width: int = 32,
+    *,
+    batch_norm: bool = False,
+    spectral_norm: bool = False,
 ) -> tuple[keras.Model, keras.Model]:
     """The paper's generator and discriminator: three 4×4 convolutions of stride 2 and one dense layer each.
 
@@ -24,6 +31,7 @@ def dcgan(
         latent_dim: The length of the generator's input.
         width: The channels next to the image. They double at each halving.
         batch_norm: Whether to normalise before each of the generator's ReLUs. The paper does not.
+        spectral_norm: Whether to put each of the discriminator's layers in `SpectralNorm`.
     """
     if len(shape) != 3 or max(shape[:2]) > MAX_SIDE:
         raise InputError(
@@ -42,11 +50,8 @@ def dcgan(
             x = layers.Cropping2D(((0, rows % 2), (0, columns % 2)))(x)
     generator = keras.Model(latent, layers.Activation("sigmoid", dtype="float32")(x), name="generator")
 
-    x = image = keras.Input(tuple(shape), name="image")
-    x = layers.Rescaling(2.0, -1.0)(x)
-    for channels in (width, 2 * width, 4 * width):
-        x = layers.LeakyReLU(LEAK)(layers.Conv2D(channels, 4, strides=2, padding="same")(x))
-    raw = layers.Dense(1, dtype="float32")(layers.Flatten()(x))
+    image = keras.Input(tuple(shape), name="image")
+    raw = _encode(image, width, 1, spectral_norm)
     return generator, keras.Model(image, raw, name="discriminator")
 
 
@@ -58,6 +63,7 @@ def dense(
     depth: int = 3,
     center: ArrayLike = 0.0,
     scale: ArrayLike = 1.0,
+    spectral_norm: bool = False,
 ) -> tuple[keras.Model, keras.Model]:
     """A generator and a discriminator for vectors, of `depth` hidden layers of `width` units each.
 
@@ -66,22 +72,54 @@ def dense(
         latent_dim: The length of the generator's input.
         center, scale: The data's, for each column or for all. Both networks work in standard units
             inside, and in the data's own units outside.
+        spectral_norm: Whether to put each of the discriminator's layers in `SpectralNorm`.
     """
     if len(shape) != 1:
         raise InputError(f"The dense networks take vectors, not samples of shape {tuple(shape)}.")
     center, scale = np.broadcast_to(center, shape).astype(float), np.broadcast_to(scale, shape).astype(float)
 
-    def stack(x: keras.KerasTensor, outputs: int) -> keras.KerasTensor:
+    def stack(x: keras.KerasTensor, outputs: int, spectral: bool = False) -> keras.KerasTensor:
         for _ in range(depth):
-            x = layers.LeakyReLU(LEAK)(layers.Dense(width)(x))
-        return layers.Dense(outputs, dtype="float32")(x)
+            x = layers.LeakyReLU(LEAK)(_normed(layers.Dense(width), spectral)(x))
+        return _normed(layers.Dense(outputs, dtype="float32"), spectral)(x)
 
     latent = keras.Input((latent_dim,), name="latent")
     to_data = layers.Rescaling(scale.tolist(), center.tolist(), dtype="float32")
     generator = keras.Model(latent, to_data(stack(latent, shape[0])), name="generator")
 
     vector = keras.Input(tuple(shape), name="vector")
-    inverse = np.divide(1, scale, out=np.zeros(shape), where=scale > 0)  # a constant column tells nothing
+    raw = stack(_standardise(vector, center, scale), 1, spectral_norm)
+    return generator, keras.Model(vector, raw, name="discriminator")
+
+
+def from_origin(generator: keras.Model, origin: np.ndarray, width: int = 32) -> keras.Model:
+    """`generator` behind an encoder, so that it takes samples like `origin` in place of noise.
+
+    Images pass through convolutions of this `width`. Vectors are standardised and mapped linearly.
+    """
+    shape, (latent_dim,) = origin.shape[1:], generator.input_shape[1:]
+    x = keras.Input(shape, name="origin")
+    if is_image(shape):
+        code = layers.BatchNormalization(momentum=0.9)(_encode(x, width, latent_dim))
+    else:
+        values = as_float(origin, shape)
+        standard = _standardise(x, values.mean(0, np.float64), values.std(0, np.float64))
+        code = layers.Dense(latent_dim, kernel_initializer="lecun_normal")(standard)
+    return keras.Model(x, generator(code), name="transformation")
+
+
+def _encode(image: keras.KerasTensor, width: int, outputs: int, spectral: bool = False) -> keras.KerasTensor:
+    x = layers.Rescaling(2.0, -1.0)(image)
+    for channels in (width, 2 * width, 4 * width):
+        x = layers.LeakyReLU(LEAK)(_normed(layers.Conv2D(channels, 4, strides=2, padding="same"), spectral)(x))
+    return _normed(layers.Dense(outputs, dtype="float32"), spectral)(layers.Flatten()(x))
+
+
+def _standardise(vector: keras.KerasTensor, center: np.ndarray, scale: np.ndarray) -> keras.KerasTensor:
+    inverse = np.divide(1, scale, out=np.zeros(scale.shape), where=scale > 0)  # a constant column tells nothing
     centred = layers.Rescaling(1.0, (-center).tolist(), dtype="float32")(vector)
-    standard = layers.Rescaling(inverse.tolist(), dtype="float32")(centred)
-    return generator, keras.Model(vector, stack(standard, 1), name="discriminator")
+    return layers.Rescaling(inverse.tolist(), dtype="float32")(centred)
+
+
+def _normed(layer: keras.Layer, spectral: bool) -> keras.Layer:
+    return SpectralNorm(layer, dtype=layer.dtype_policy) if spectral else layer

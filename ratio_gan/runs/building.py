@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from ratio_gan import networks, penalties
+from ratio_gan import losses, networks, penalties
 from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
@@ -11,29 +11,45 @@ from ratio_gan.runs.settings import Settings
 from ratio_gan.sampling import check_seed
 
 
-def build(settings: Settings, samples: np.ndarray) -> RatioGAN:
+def build(settings: Settings, samples: np.ndarray, origin: np.ndarray | None = None) -> RatioGAN:
     """The model at step 0. Its weights depend on the seed and the networks, and not on the loss."""
     if max(settings.beta_1, settings.beta_2) >= 1:
         raise InputError("--beta_1 and --beta_2 must be below 1.")
     keras.utils.set_random_seed(check_seed(settings.seed))
-    shape = samples.shape[1:]
-    if is_image(shape):
-        pair = networks.dcgan(shape, settings.latent_dim, settings.width, batch_norm=settings.batch_norm)
-    else:
-        center, scale = samples.mean(0, np.float64), samples.std(0, np.float64)
-        pair = networks.dense(shape, settings.latent_dim, settings.width, center=center, scale=scale)
-    gan = RatioGAN(*pair, average_decay=settings.average_decay, seed=settings.seed)
+    generator, discriminator = _networks(settings, samples)
+    if origin is not None:
+        generator = networks.from_origin(generator, origin, settings.width)
+    gan = RatioGAN(generator, discriminator, origin=origin, average_decay=settings.average_decay, seed=settings.seed)
     gan.compile(
-        loss=settings.loss,
-        penalty=penalties.MaxGradient(settings.penalty_weight, settings.penalty_on)
-        if settings.penalty == "max"
-        else None,
+        loss=losses.choose(settings.loss, settings.omega, settings.rho),
+        penalty=_penalty(settings),
         generator_optimizer=_adam(settings),
         discriminator_optimizer=_adam(settings),
         generator_objective=settings.generator_objective,
         discriminator_steps=settings.discriminator_steps,
     )
     return gan
+
+
+def _networks(settings: Settings, samples: np.ndarray) -> tuple[keras.Model, keras.Model]:
+    sizes = samples.shape[1:], settings.latent_dim, settings.width
+    if is_image(samples.shape[1:]):
+        return networks.dcgan(*sizes, batch_norm=settings.batch_norm, spectral_norm=settings.spectral_norm)
+    center, scale = samples.mean(0, np.float64), samples.std(0, np.float64)
+    return networks.dense(*sizes, center=center, scale=scale, spectral_norm=settings.spectral_norm)
+
+
+def _penalty(settings: Settings) -> penalties.Penalty:
+    slope = settings.penalty_weight, settings.penalty_on
+    return {
+        "max": penalties.MaxGradient(*slope),
+        "gp": penalties.WGANGP(*slope),
+        "gp_one_sided": penalties.WGANGP(*slope, one_sided=True),
+        "r1": penalties.R1(*slope),
+        "r2": penalties.R2(*slope),
+        "clip": penalties.WeightClipping(settings.clip_limit),
+        "none": penalties.NoPenalty(),
+    }[settings.penalty]
 
 
 def _adam(settings: Settings) -> keras.Optimizer:

@@ -4,7 +4,7 @@ import math
 
 from matplotlib.figure import Figure
 
-from ratio_gan import files
+from ratio_gan import pictures
 from ratio_gan.storage.folder import RunFolder
 from ratio_gan.storage.logs import read_rows
 
@@ -19,6 +19,9 @@ _PANELS = {
     ),
     "FID": ("fid",),
     "KID": ("kid",),
+    "W₁": ("w1",),
+    "Modes": ("modes",),
+    "Share near a mode": ("near_mode",),
 }
 
 
@@ -38,9 +41,9 @@ def draw(run: RunFolder) -> None:
         if len(lines) > 1:
             axes.legend(frameon=False)
         else:
-            title += " ({features}, {real_count:,} against {generated_count:,})".format(**found[-1])
+            if name in ("fid", "kid", "w1"):
+                title += " ({features}, {real_count:,} against {generated_count:,})".format(**found[-1])
             axes.annotate(f"{values[-1]:.3g}", (steps[-1], values[-1]), (-8, 6), textcoords="offset points", ha="right")
         axes.set(title=title, xlabel="step", xlim=(0, 1.03 * rows[-1]["step"]))
         axes.grid(alpha=0.3)
-    with files.atomic(run.curves) as draft:
-        figure.savefig(draft, dpi=110)
+    pictures.save(figure, run.curves)

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from ratio_gan import data
 from ratio_gan.errors import InputError
 from ratio_gan.export import SavedSampler
 from ratio_gan.model import RatioGAN
@@ -32,6 +33,16 @@ def load(path: str | Path) -> Any:
     if latest := Checkpoints(run.checkpoints).latest():
         return _load_keras(latest[0])
     raise InputError(f"{path} holds no checkpoint. Give a run folder, a .keras file or a SavedModel.")
+
+
+def load_sampler(path: str | Path, origin: str | None = None) -> Any:
+    """The model at `path`, with its origin samples read from the data source `origin`."""
+    model = load(path)
+    if origin is not None:
+        if not model.takes_origin:
+            raise InputError(f"{path} was trained on noise. Leave out --origin.")
+        model.origin = data.load_like(origin, model.latent_shape)
+    return model
 
 
 def _load_keras(path: Path) -> RatioGAN:

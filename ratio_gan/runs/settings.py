@@ -3,14 +3,17 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ratio_gan.errors import InputError, unknown
 
 REQUIRED: Any = dataclasses.MISSING
 
-DATA_HELP = "fashion-mini, tfds:NAME, a folder, a zip or tar archive, or an .npy, .npz or IDX file."
+PENALTIES = ("max", "gp", "gp_one_sided", "r1", "r2", "clip", "none")
+
+DATA_HELP = "fashion-mini, ring, grid, spiral, tfds:NAME, a folder, a zip or tar archive, or an .npy, .npz or IDX file."
 FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights."
+ORIGIN_HELP = "The generator's inputs, for a model that was trained with --origin."
 MODEL_HELP = "A run folder, a .keras file or a SavedModel."
 IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
 
@@ -23,6 +26,8 @@ def setting(default: Any, help: str, *, at_least: float | None = None, choices: 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
     """Checks each field against its declaration."""
+
+    exclusive: ClassVar[Sequence[tuple[str, ...]]] = ()  # flags that may not be given together
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -44,26 +49,37 @@ class ReadingOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(ReadingOptions):
+class LossOptions(Options):
+    exclusive = (("loss", "omega"),)
+
+    loss: str = setting("B2", "A name, or a family with its parameters, as `ratio-gan losses` lists them.")
+    omega: str | None = setting(None, "In place of --loss: an increasing formula in r, such as 'sqrt(r)'.")
+    rho: str | None = setting(None, "With --omega: a positive formula in z, such as '1/(1+z)'.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(ReadingOptions, LossOptions):
     """The defaults here are those for small images. `preset_values` holds what differs."""
 
     data: str = setting(REQUIRED, DATA_HELP)
     run_dir: str = setting(REQUIRED, "The folder for this run. A run that is already there is resumed.")
+    origin: str | None = setting(None, "Data for the generator to transform, in place of noise. Given as --data is.")
     preset: str = setting("default", "The source of every setting not given.", choices=("default", "paper"))
     steps: int = setting(4000, "Generator updates. A larger number extends a finished run.", at_least=1)
     seed: int = setting(0, "Fixes the initial weights, the noise and the order of the data.", at_least=0)
 
-    loss: str = setting("B2", "A1a, B2, CrossEntropy, Hinge, Wasserstein or another of the fourteen.")
     generator_objective: str = setting(
         "non_saturating", "What the generator optimises.", choices=("minimax", "non_saturating")
     )
     discriminator_steps: int = setting(1, "Discriminator updates for each generator update.", at_least=1)
-    penalty: str = setting("max", "The discriminator's regulariser.", choices=("max", "none"))
+    penalty: str = setting("max", "The discriminator's regulariser.", choices=PENALTIES)
     penalty_weight: float = setting(0.1, "The penalty's λ.", at_least=0)
     penalty_on: str = setting("link", "Whose gradient is penalised: D's or the raw output's.", choices=("link", "raw"))
+    clip_limit: float = setting(0.01, "The bound on each weight, for --penalty clip.", at_least=0)
 
     width: int = setting(24, "Channels next to the image, or units in a dense layer.", at_least=1)
     batch_norm: bool = setting(True, "Batch normalisation in the image generator.")
+    spectral_norm: bool = setting(False, "Spectral normalisation in the discriminator.")
     latent_dim: int = setting(64, "The length of the generator's input.", at_least=1)
     batch_size: int = setting(32, "Real samples in each discriminator update.", at_least=1)
     learning_rate: float = setting(2e-3, "Adam's, for both networks.", at_least=0)

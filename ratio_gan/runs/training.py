@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 import ratio_gan
 from ratio_gan import callbacks, data, files, progress
 from ratio_gan.callbacks.periodic import Logs
-from ratio_gan.data.samples import is_image
+from ratio_gan.data.samples import digest
 from ratio_gan.data.sources import DEFAULT_SIDE
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
@@ -25,7 +25,7 @@ from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
 
 # These may change between two starts of one run, as long as what they lead to does not.
-_FREE = ("steps", "run_dir", "data", "image_size", "skip_bad", "features")
+_FREE = ("steps", "run_dir", "data", "origin", "image_size", "skip_bad", "features")
 
 
 def train(given: Mapping[str, Any]) -> RatioGAN:
@@ -36,20 +36,27 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
     side = PAPER_SIDE if asked.preset == "paper" else DEFAULT_SIDE
     dataset = data.read(asked.data, asked.image_size, skip_bad=asked.skip_bad, default_side=side)
     print(f"Data: {dataset}")
+    origin = None
+    if asked.origin is not None:
+        origin = data.read(asked.origin, skip_bad=asked.skip_bad, default_side=side)
+        print(f"Origin: {origin}")
 
     with locked(run.path):
         files.remove_scratch(run.samples)
         stored = run.read_config()
         settings = resolve({**_inherited(stored), **given}, dataset.samples.shape[1:])
-        gan = build(settings, dataset.samples)
-        settings = dataclasses.replace(settings, loss=gan.loss.name)
+        gan = build(settings, dataset.samples, origin.samples if origin else None)
+        settings = dataclasses.replace(settings, loss=str(gan.loss))
         batches = data.batches(dataset.samples, settings.batch_size, settings.seed)
         quality = None
-        if settings.eval_samples and is_image(gan.sample_shape):
-            quality = callbacks.Quality(dataset.samples, settings.eval_samples, settings.features, settings.eval_every)
+        if settings.eval_samples:
+            quality = callbacks.Quality(
+                dataset.samples, settings.eval_samples, settings.features, settings.eval_every, dataset.modes
+            )
         inputs = {
             "data": f"{dataset.samples.shape} with hash {batches.digest[:16]}",
-            "features": quality.scorer.network.name if quality else None,
+            "origin": f"{origin.samples.shape} with hash {digest(origin.samples)[:16]}" if origin else None,
+            "features": quality.scorer.features if quality else None,
         }
         if stored:
             _refuse_other_run(run, stored, settings, inputs)
@@ -62,8 +69,8 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
             }
         )
         print(
-            f"Training: {settings.loss}, {settings.generator_objective}, penalty {settings.penalty} "
-            f"(weight {settings.penalty_weight:g}), width {settings.width}, batch {settings.batch_size}"
+            f"Training: {settings.loss}, {settings.generator_objective}, {gan.penalty}, "
+            f"width {settings.width}, batch {settings.batch_size}"
         )
         _fit(gan, batches, settings, quality)
         gan.export(run.saved_model)

@@ -17,7 +17,7 @@ _RECORD = "ratio_gan.json"
 
 
 class Checkpoints:
-    """The latest few as `step-N.keras`, and the best by KID as `best.keras`."""
+    """The latest few as `step-N.keras`, and the best by its score as `best.keras`."""
 
     def __init__(self, folder: Path, keep: int = 3) -> None:
         self.folder, self.keep, self.best = folder, keep, folder / "best.keras"

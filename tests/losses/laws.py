@@ -3,11 +3,9 @@
 import numpy as np
 from scipy import optimize
 
+from ratio_gan.losses.analysis import in_float64
+
 RATIOS = np.geomspace(0.01, 100, 9)
-
-
-def in_float64(loss):
-    return type(loss).from_config({**loss.get_config(), "dtype": "float64"})
 
 
 def best_raw(loss, r):

@@ -1,0 +1,99 @@
+"""List the losses, or check and plot one."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ratio_gan.cli import quiet
+from ratio_gan.errors import InputError
+from ratio_gan.runs.settings import LossOptions, setting
+
+if TYPE_CHECKING:
+    from ratio_gan.losses import RatioLoss
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(LossOptions):
+    out: str = setting("loss.png", "A .png for the plot of one loss.")
+
+
+def run(flags: Flags, given: Mapping[str, Any]) -> None:
+    if not flags.out.endswith(".png"):
+        raise InputError(f"The plot goes to a .png, not to {flags.out}.")
+    quiet.import_keras()
+    from ratio_gan import losses
+
+    if given:
+        loss = losses.choose(flags.loss, flags.omega, flags.rho)
+        _describe(loss)
+        _plot(loss, Path(flags.out).expanduser())
+        print(f"Plot:             {flags.out}")
+    else:
+        _catalogue()
+
+
+def _catalogue() -> None:
+    from ratio_gan import losses
+    from ratio_gan.losses import analysis
+
+    print(f"{'Loss':14}{'Pair':56}{'Divergence':25}Effective weight")
+    for name, kind in losses.NAMED.items():
+        loss = kind()
+        weight = f"{analysis.effective_weight(loss):.3g} λ" if loss.has_ratio else ""
+        print(f"{name:14}{_summary(kind):56}{analysis.divergence_name(loss):25}{weight}".rstrip())
+    print("\nFamilies, as in --loss 'A1(0.5, -2)':")
+    for family in (losses.A1, losses.B1, losses.C2, losses.Monotone):
+        form = f"{family.__name__}({', '.join(family.parameters)})"
+        print(f"{form:18}{str(family.__doc__).split('. ')[0]}")
+    print("\nYour own: --omega 'sqrt(r)' --rho '1/(1+z)'. This command checks and plots any of them.")
+
+
+def _summary(kind: type) -> str:
+    """The pair, as the last line of the class's docstring gives it."""
+    return str(kind.__doc__).strip().splitlines()[-1].strip().removeprefix("By default: ").rstrip(".")
+
+
+def _describe(loss: "RatioLoss") -> None:
+    import numpy as np
+
+    from ratio_gan.losses import analysis
+
+    print(f"Loss:             {loss}")
+    print(f"Divergence:       {analysis.divergence_name(loss) or 'E_f F(r), which has no common name'}")
+    if loss.has_ratio:
+        ratios = np.array([0.1, 0.5, 1, 2, 10])
+        values = zip(ratios, analysis.divergence_function(loss, ratios), strict=True)
+        print(" " * 18 + ", ".join(f"F({r:g}) = {value:.3g}" for r, value in values))
+        print(
+            "Check:            for r from 0.01 to 100, the best discriminator reports log r "
+            f"to within {analysis.optimum_error(loss):.0e}"
+        )
+        print(f"Effective weight: {analysis.effective_weight(loss):.3g} λ")
+
+
+def _plot(loss: "RatioLoss", path: Path) -> None:
+    import numpy as np
+    from matplotlib.figure import Figure
+
+    from ratio_gan import pictures
+    from ratio_gan.losses import analysis
+
+    x = np.linspace(-4, 4, 401)
+    to_raw = loss.raw_output if loss.has_ratio else lambda raw: raw
+    axis = "log r" if loss.has_ratio else "raw output"
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    figure.suptitle(str(loss), parse_math=False)
+    left, right = figure.subplots(1, 2)
+    for label, values in zip("φψ", analysis.centred(loss, to_raw(x)), strict=True):
+        left.plot(x, values, label=label)
+    left.set(title="The pair, less its value at 0", xlabel=axis)
+    for objective in ("minimax", "non_saturating"):
+        function = getattr(loss, objective)
+        right.plot(x, analysis.slopes(lambda u, function=function: function(to_raw(u)), x), label=objective)  # type: ignore[misc]
+    right.set(title="The generator's gradient", xlabel=f"{axis} (poor samples lie to the right)")
+    right.set_yscale("log" if loss.has_ratio else "linear")
+    for axes in (left, right):
+        axes.legend(frameon=False)
+        axes.grid(alpha=0.3)
+    pictures.save(figure, path)
