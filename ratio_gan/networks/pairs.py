@@ -14,6 +14,7 @@ from ratio_gan.networks.spectral import SpectralNorm
 
 LEAK = 0.2
 MAX_SIDE = 128
+_INPUT_GAIN = 2  # lets the dense discriminator resolve narrow modes sooner
 
 
 def dcgan(
@@ -79,8 +80,10 @@ def dense(
     center, scale = np.broadcast_to(center, shape).astype(float), np.broadcast_to(scale, shape).astype(float)
 
     def stack(x: keras.KerasTensor, outputs: int, spectral: bool = False) -> keras.KerasTensor:
-        for _ in range(depth):
-            x = layers.LeakyReLU(LEAK)(_normed(layers.Dense(width), spectral)(x))
+        for index in range(depth):
+            # With zero biases, every kink of the first layer would start at the centre of the data.
+            biases = "zeros" if index else keras.initializers.RandomNormal(stddev=1)
+            x = layers.ReLU()(_normed(layers.Dense(width, bias_initializer=biases), spectral)(x))
         return _normed(layers.Dense(outputs, dtype="float32"), spectral)(x)
 
     latent = keras.Input((latent_dim,), name="latent")
@@ -88,7 +91,7 @@ def dense(
     generator = keras.Model(latent, to_data(stack(latent, shape[0])), name="generator")
 
     vector = keras.Input(tuple(shape), name="vector")
-    raw = stack(_standardise(vector, center, scale), 1, spectral_norm)
+    raw = stack(_standardise(vector, center, scale / _INPUT_GAIN), 1, spectral_norm)
     return generator, keras.Model(vector, raw, name="discriminator")
 
 
