@@ -8,13 +8,38 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ratio_gan import callbacks, data, errors, losses, metrics, networks, penalties
+    from ratio_gan.estimation.auditing import audit
+    from ratio_gan.estimation.critic import Critic
+    from ratio_gan.estimation.estimator import RatioEstimator
+    from ratio_gan.estimation.refining import refine
     from ratio_gan.model import RatioGAN
     from ratio_gan.runs.loading import load
 
 __version__ = "0.1.0"
-__all__ = ["RatioGAN", "callbacks", "data", "errors", "load", "losses", "metrics", "networks", "penalties"]
+__all__ = [
+    "Critic",
+    "RatioEstimator",
+    "RatioGAN",
+    "audit",
+    "callbacks",
+    "data",
+    "errors",
+    "load",
+    "losses",
+    "metrics",
+    "networks",
+    "penalties",
+    "refine",
+]
 
-_HOMES = {"RatioGAN": "model", "load": "runs.loading"}
+_HOMES = {
+    "Critic": "estimation.critic",
+    "RatioEstimator": "estimation.estimator",
+    "RatioGAN": "model",
+    "audit": "estimation.auditing",
+    "load": "runs.loading",
+    "refine": "estimation.refining",
+}
 
 
 def __getattr__(name: str) -> Any:

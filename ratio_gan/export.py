@@ -15,8 +15,6 @@ from ratio_gan.backend import tensorflow as backend
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.sampling import Sampler, in_batches
 
-_SAVED_MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets", ".DS_Store"}
-
 
 class _Module(tf.Module):
     """What a SavedModel holds: `generate(latent)` and, where that is noise, `latent` and `sample(count, seed)`."""
@@ -59,6 +57,9 @@ class SavedSampler(Sampler):
         self.latent_shape, self.sample_shape = tuple(graph.inputs[0].shape[1:]), tuple(graph.output_shapes[1:])
         self.takes_origin = not hasattr(self._module, "latent")
 
+    def call(self, latent: tf.Tensor) -> tf.Tensor:
+        return self._module.generate(latent)
+
     def _noise(self, count: int, seed: int) -> np.ndarray:
         return np.asarray(self._module.latent(count, seed))
 
@@ -72,17 +73,12 @@ def write(model: Any, path: Path, format: str) -> None:
         raise unknown("export format", format, _WRITERS)
     if format != "saved_model" and path.suffix != (suffix := {"onnx": ".onnx", "litert": ".tflite"}[format]):
         raise InputError(f"The name of an export as {format} must end in {suffix}, unlike {path}.")
-    if format == "saved_model" and not _is_replaceable(path):
-        raise InputError(f"{path} holds something other than a SavedModel. Export to a new folder.")
-    with files.atomic(path) as draft:
+    if format == "saved_model":
+        path = files.require_replaceable(
+            path, "a SavedModel", "saved_model.pb", "fingerprint.pb", "variables", "assets"
+        )
+    with files.atomic(path.expanduser()) as draft:
         _WRITERS[format](_Module(model), draft)
-
-
-def _is_replaceable(folder: Path) -> bool:
-    if not folder.is_dir():
-        return not folder.exists()
-    names = {child.name for child in folder.iterdir()}
-    return not names or "saved_model.pb" in names <= _SAVED_MODEL_PARTS
 
 
 def _write_saved_model(module: _Module, folder: Path) -> None:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from ratio_gan.errors import InputError
+
 SCRATCH_PREFIX = ".writing-"
 
 
@@ -26,6 +28,15 @@ def atomic(path: Path) -> Iterator[Path]:
         if draft.is_dir() and path.is_dir():
             path.rename(Path(scratch, f"{path.name}.old"))
         draft.replace(path)
+
+
+def require_replaceable(folder: str | Path, kind: str, marker: str, *parts: str) -> Path:
+    """Refuses a path unless it is new, empty, or a folder of this `kind`: one with the marker and only these parts."""
+    folder = Path(folder).expanduser().absolute()
+    names = {child.name for child in folder.glob("*")} - {".DS_Store"}
+    if folder.is_file() or (names and not {marker} <= names <= {marker, *parts}):
+        raise InputError(f"{folder} holds something other than {kind}. Give a new folder.")
+    return folder
 
 
 def remove_scratch(folder: Path) -> None:

@@ -6,10 +6,13 @@ MODEL = 1  # a RatioGAN's configuration and state in a .keras file
 CHECKPOINT = 1  # the record added to that file
 RUN = 1  # config.json and metrics.jsonl
 EXPORT = 1
+ESTIMATOR = 1
+AUDIT = 1  # audit.json
 
 # Caches are rebuilt, not migrated.
 IMAGE_CACHE = 1
 FEATURE_CACHE = 1
+CRITIC_CACHE = 1
 
 
 def check(found: int, known: int, what: str) -> None:

@@ -36,11 +36,11 @@ def grid(images: np.ndarray, columns: int | None = None) -> Image.Image:
     return Image.fromarray(sheet[..., 0] if channels == 1 else sheet)
 
 
-def scatter(vectors: np.ndarray, real: np.ndarray | None = None) -> Image.Image:
+def scatter(vectors: np.ndarray, real: np.ndarray | None = None, name: str = "generated") -> Image.Image:
     """The first two columns, or a histogram if there is only one."""
     figure = Figure(figsize=(5, 5), layout="constrained")
     axes = figure.subplots()
-    for label, points, colour in (("real", real, "0.65"), ("generated", vectors, "C0")):
+    for label, points, colour in (("real", real, "0.65"), (name, vectors, "C0")):
         if points is None:
             continue
         if points.shape[1] == 1:

@@ -2,10 +2,12 @@
 
 import operator
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ratio_gan import backend
 from ratio_gan.data.samples import as_float, as_pixels, is_image, subset
 from ratio_gan.errors import InputError
 
@@ -56,8 +58,14 @@ class Sampler:
             )
         return self.origin
 
+    def export(self, filepath: str | Path, format: str = "saved_model") -> None:
+        """Writes `call` in a form that loads without this package: `saved_model`, `onnx` or `litert`."""
+        from ratio_gan import export  # it needs TensorFlow, and sampling does not
+
+        export.write(self, Path(filepath), format)
+
     def _noise(self, count: int, seed: int) -> np.ndarray:
-        raise NotImplementedError
+        return np.asarray(backend.normal((count, *self.latent_shape), seed))
 
 
 def as_stored(sampler: Sampler, latent: np.ndarray) -> np.ndarray:

@@ -14,9 +14,10 @@ from ratio_gan.backend.tensorflow import (
     compiled,
     input_gradient,
     normal,
+    stateful,
     test_function,
     train_function,
     vjp,
 )
 
-__all__ = ["Tensor", "compiled", "input_gradient", "normal", "test_function", "train_function", "vjp"]
+__all__ = ["Tensor", "compiled", "input_gradient", "normal", "stateful", "test_function", "train_function", "vjp"]

@@ -48,6 +48,13 @@ def compiled(function: Callable[[Tensor], Any]) -> Callable[[np.ndarray], Any]:
     return lambda batch: graph(batch.shape[1:])(np.asarray(batch, np.float32))
 
 
+def stateful(
+    function: Callable[..., Any], variables: Sequence[keras.Variable], xla: bool = False
+) -> Callable[..., Any]:
+    """`function`, which may assign to these variables, as a graph."""
+    return tf.function(function, jit_compile=xla)
+
+
 def train_function(model: keras.Model) -> Callable[[Iterable[Any]], dict[str, Tensor]]:
     """A function that takes one `train_step` on each of its inputs, and returns the last logs."""
     model.make_train_function()

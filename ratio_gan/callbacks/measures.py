@@ -8,8 +8,11 @@ import numpy as np
 
 from ratio_gan.callbacks.periodic import Logs, Periodic
 from ratio_gan.data.dataset import Modes
-from ratio_gan.data.samples import as_float, subset
+from ratio_gan.data.samples import subset
 from ratio_gan.errors import CollapseWarning
+from ratio_gan.estimation import online
+from ratio_gan.estimation.critic import Critic
+from ratio_gan.estimation.report import Divergences
 from ratio_gan.metrics import Scorer, Scores
 from ratio_gan.metrics.features import Features
 
@@ -73,28 +76,13 @@ class LikelihoodRatio(Periodic):
 
     order = -1
 
-    def __init__(self, real: np.ndarray, count: int = 128, every: int | None = None) -> None:
+    def __init__(self, real: np.ndarray, count: int = online.COUNT, every: int | None = None) -> None:
         super().__init__(every)
         self.real, self._collapsed = subset(real, count), False
 
     def act(self, logs: Logs) -> None:
-        gan, real = self.model, as_float(self.real, self.model.sample_shape)
-        generated = gan.generate(gan.latent(len(real), seed=0), averaged=False)
-        if not np.isfinite(generated).all():
-            return
-        raw = gan.discriminate(real)
-        on_real, on_generated = (float(np.mean(gan.loss.link(side))) for side in (raw, gan.discriminate(generated)))
-        logs["discriminator_gap"] = abs(on_real - on_generated)
-        if gan.loss.has_ratio:
-            excess = np.expm1(np.asarray(gan.loss.log_ratio(raw), np.float64))
-            logs |= {
-                "ratio_error": float(np.abs(excess).mean()),
-                "ratio_variance": float(np.square(excess).mean()),
-            }
-        else:
-            logs |= {"discriminator_real": on_real, "discriminator_generated": on_generated}
-        if real_spread := _spread(real):
-            logs["spread"] = _spread(generated) / real_spread
+        logs |= online.readings(self.model, self.real)
+        if "spread" in logs:
             self._warn_of_collapse(logs["spread"])
 
     def _warn_of_collapse(self, spread: float) -> None:
@@ -108,5 +96,20 @@ class LikelihoodRatio(Periodic):
             warnings.warn(message, CollapseWarning, stacklevel=2)
 
 
-def _spread(samples: np.ndarray) -> float:
-    return float(np.sqrt(samples.var(axis=0, dtype=np.float64).mean()))
+class Audit(Periodic):
+    """Logs `audit_kl`, `audit_js`, `audit_total_variation` and their errors, from a new unpenalised critic each time.
+
+    Args:
+        every: Steps between audits. By default, each epoch.
+    """
+
+    order = -1
+
+    def __init__(self, real: np.ndarray, critic: Critic = Critic(), every: int | None = None) -> None:  # noqa: B008
+        super().__init__(every)
+        self.real, self.critic = real, critic
+
+    def act(self, logs: Logs) -> None:
+        pool = self.critic.pool(self.real, self.model)
+        found, protocol = Divergences.of(pool, self.critic.fit(pool).out_of_fold), self.critic.protocol(pool)
+        logs |= {f"audit_{name}": Score(value).measured_by(protocol) for name, value in found.as_dict().items()}

@@ -9,7 +9,7 @@ import ratio_gan
 from ratio_gan.cli import flags, quiet
 from ratio_gan.errors import DivergedError, InputError, unknown
 
-COMMANDS = ("train", "sample", "evaluate", "export", "inspect", "losses")
+COMMANDS = ("train", "sample", "evaluate", "export", "inspect", "losses", "audit", "fit-ratio", "apply-ratio")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,11 +6,11 @@ from typing import Any
 
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import REQUIRED, Options, setting
+from ratio_gan.runs.settings import REQUIRED, RefiningOptions, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Options):
+class Flags(RefiningOptions):
     model: str = setting(REQUIRED, "A run folder or a .keras file.")
     out: str = setting(REQUIRED, "A folder for a SavedModel, an .onnx file or a .tflite file.")
     format: str = setting("saved_model", "What to write.", choices=("saved_model", "onnx", "litert"))
@@ -18,11 +18,13 @@ class Flags(Options):
 
 def run(flags: Flags, given: Mapping[str, Any]) -> None:
     quiet.import_keras()
-    from ratio_gan import RatioGAN, load
+    from ratio_gan import RatioGAN
+    from ratio_gan.runs import loading
 
-    model = load(flags.model)
+    model = loading.load_sampler(flags.model)
     if not isinstance(model, RatioGAN):
         raise InputError(f"{flags.model} is already an export. Give its run folder or .keras file.")
+    sampler = loading.refined(model, flags.model, flags)
     with quiet.native_logs():
-        model.export(flags.out, flags.format)
-    print(f"Wrote the generator of step {model.step:,} to {flags.out}")
+        sampler.export(flags.out, flags.format)
+    print(f"Wrote the {'refined ' if flags.refine else ''}generator of step {model.step:,} to {flags.out}")

@@ -7,17 +7,17 @@ from typing import Any
 
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REQUIRED, Options, setting
+from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REQUIRED, RefiningOptions, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Options):
+class Flags(RefiningOptions):
     exclusive = (
         ("seeds", "count"),
         ("seeds", "seed"),
         ("origin", "seed"),
         ("origin", "seeds"),
-        ("origin", "interpolate"),
+        ("origin", "interpolate", "refine"),
     )
 
     model: str = setting(REQUIRED, MODEL_HELP)
@@ -38,14 +38,15 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
 
     from ratio_gan import sampling
     from ratio_gan.data.samples import is_image
-    from ratio_gan.runs.loading import load_sampler
+    from ratio_gan.runs.loading import load_sampler, refined
     from ratio_gan.storage import samples
 
     out = samples.check_destination(Path(flags.out))
     model, names = load_sampler(flags.model, flags.origin), None
+    model = refined(model, flags.model, flags)
     if flags.origin:
         is_grid = out.suffix == ".png" and is_image(model.sample_shape)
-        latent = model.origin[: flags.count if is_grid or "count" in given else None]
+        latent = model.require_origin()[: flags.count if is_grid or "count" in given else None]
     elif seeds:
         latent = np.concatenate([model.latent(1, seed) for seed in seeds])
         names = [f"seed-{seed:06}" for seed in seeds]

@@ -16,9 +16,9 @@ def is_image(shape: Sequence[int]) -> bool:
     return len(shape) == 3
 
 
-def chunks(samples: np.ndarray) -> Iterator[np.ndarray]:
+def chunks(samples: np.ndarray, max_rows: int = _CHUNK_BYTES) -> Iterator[np.ndarray]:
     """`samples` in pieces of bounded size, so that a mapped file is never copied whole."""
-    rows = max(1, _CHUNK_BYTES // max(1, samples[:1].nbytes))
+    rows = min(max_rows, max(1, _CHUNK_BYTES // max(1, samples[:1].nbytes)))
     return (samples[start : start + rows] for start in range(0, len(samples), rows))
 
 

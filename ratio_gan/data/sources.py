@@ -32,12 +32,12 @@ def load(source: str | Path, image_size: int | str | Size | None = None, *, skip
     return read(source, image_size, skip_bad=skip_bad).samples
 
 
-def load_like(source: str | Path, shape: Sequence[int], *, skip_bad: bool = False) -> np.ndarray:
-    """The samples for a model of samples of `shape`: images at its size, and grey ones in colour if need be."""
-    if not is_image(shape):
-        return load(source, skip_bad=skip_bad)
-    images = load(source, (shape[0], shape[1]), skip_bad=skip_bad)
-    return np.broadcast_to(images, (len(images), *shape)) if images.shape[-1] == 1 else images
+def read_like(source: str | Path, shape: Sequence[int], *, skip_bad: bool = False) -> Dataset:
+    """The data for a model of samples of `shape`: images at its size, and grey ones in colour if need be."""
+    dataset = read(source, (shape[0], shape[1]) if is_image(shape) else None, skip_bad=skip_bad)
+    if is_image(shape) and dataset.samples.shape[3:] == (1,):
+        return dataclasses.replace(dataset, samples=np.broadcast_to(dataset.samples, (len(dataset.samples), *shape)))
+    return dataset
 
 
 def read(

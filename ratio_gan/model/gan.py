@@ -4,22 +4,21 @@ import functools
 import itertools
 import types
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from ratio_gan import backend, export, formats, losses, penalties
+from ratio_gan import backend, formats, losses, penalties
 from ratio_gan.backend import Tensor
 from ratio_gan.data.samples import as_float, is_image
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.model import optimizers
-from ratio_gan.model.average import Average
 from ratio_gan.model.feed import Draw, Feed
 from ratio_gan.model.loop import Loop
 from ratio_gan.networks import inspection
+from ratio_gan.networks.average import Average
 from ratio_gan.sampling import Sampler, check_seed, in_batches
 
 OBJECTIVES = ("minimax", "non_saturating")
@@ -27,7 +26,7 @@ _LOGGED = ("loss", "discriminator_loss", "penalty", "generator_loss")
 
 
 @keras.saving.register_keras_serializable("ratio_gan")
-class RatioGAN(keras.Model, Sampler):
+class RatioGAN(Sampler, keras.Model):
     """min_G max_D E_f[φ(D(x))] + E_g[ψ(D(y))] − penalty, for any two Keras models.
 
     Calling the model, `sample` and `export` use a running average of the generator's weights.
@@ -188,9 +187,6 @@ class RatioGAN(keras.Model, Sampler):
         with keras.StatelessScope():
             return self._raw(samples, training=False)
 
-    def _noise(self, count: int, seed: int) -> np.ndarray:
-        return np.asarray(backend.normal((count, *self.latent_shape), seed))
-
     def generate(self, latent: np.ndarray, averaged: bool = True) -> np.ndarray:
         """The samples for these inputs; with `averaged=False`, from the generator that is being trained."""
         return in_batches(self._graphs.averaged if averaged else self._graphs.current, self.as_inputs(latent))
@@ -198,10 +194,6 @@ class RatioGAN(keras.Model, Sampler):
     def discriminate(self, samples: np.ndarray) -> np.ndarray:
         """The discriminator's raw output for each sample, as the loss's methods take it."""
         return in_batches(self._graphs.judge, as_float(samples, self.sample_shape))
-
-    def export(self, filepath: str | Path, format: str = "saved_model") -> None:
-        """Writes the averaged generator in a form that loads without this package."""
-        export.write(self, Path(filepath), format)
 
     def fit(
         self,

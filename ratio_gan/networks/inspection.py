@@ -24,19 +24,23 @@ _SAMPLEWISE = (
 
 def sample_shape(generator: keras.Model, discriminator: keras.Model, latent_shape: Sequence[int]) -> tuple[int, ...]:
     """Builds both networks, checks that they fit together, and returns the shape of one sample."""
+    shape = tuple(generator(keras.KerasTensor((None, *latent_shape))).shape[1:])
+    check_discriminator(discriminator, shape, "the generator's samples")
+    return shape
+
+
+def check_discriminator(discriminator: keras.Model, shape: Sequence[int], inputs: str) -> None:
     if name := _final_activation(discriminator):
         raise InputError(
             f"The discriminator ends in {name}. Remove it: the last layer must be one linear unit, "
             "because each loss applies its own link."
         )
-    shape = tuple(generator(keras.KerasTensor((None, *latent_shape))).shape[1:])
     try:
         raw = discriminator(keras.KerasTensor((None, *shape)))
     except ValueError as error:
-        raise InputError(f"The discriminator does not take the generator's samples {shape}: {error}") from error
+        raise InputError(f"The discriminator does not take {inputs} {shape}: {error}") from error
     if any(side != 1 for side in raw.shape[1:]):
         raise InputError(f"The discriminator must give one number per sample, not shape {tuple(raw.shape[1:])}.")
-    return shape
 
 
 def declared_input(generator: keras.Model) -> tuple[int, ...]:

@@ -1,15 +1,21 @@
 """Opening what was stored."""
 
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 
 from ratio_gan import data
+from ratio_gan.data.samples import digest
 from ratio_gan.errors import InputError
+from ratio_gan.estimation import estimator
+from ratio_gan.estimation.refining import refine
 from ratio_gan.export import SavedSampler
 from ratio_gan.model import RatioGAN
+from ratio_gan.runs.settings import RefiningOptions
+from ratio_gan.sampling import Sampler
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder
 
@@ -21,12 +27,14 @@ def is_model(path: str | Path) -> bool:
 
 
 def load(path: str | Path) -> Any:
-    """A `RatioGAN` from a run folder's latest checkpoint or a .keras file, or a sampler from a SavedModel."""
+    """A `RatioGAN` from a run's latest checkpoint or a .keras file, a sampler from a SavedModel, or an estimator."""
     run = RunFolder(path)
     if not run.path.exists():
         raise InputError(f"There is no model at {path}. Give a run folder, a .keras file or a SavedModel.")
     if (run.path / "saved_model.pb").is_file():
         return SavedSampler(run.path)
+    if (run.path / estimator.RECORD).is_file():
+        return estimator.RatioEstimator.load(run.path)
     if run.path.is_file():
         return _load_keras(run.path)
     run.read_config()  # refuses a later format
@@ -38,11 +46,39 @@ def load(path: str | Path) -> Any:
 def load_sampler(path: str | Path, origin: str | None = None) -> Any:
     """The model at `path`, with its origin samples read from the data source `origin`."""
     model = load(path)
+    if isinstance(model, estimator.RatioEstimator):
+        raise InputError(f"{path} is a ratio estimator, not a generator. Use it with apply-ratio.")
     if origin is not None:
         if not model.takes_origin:
             raise InputError(f"{path} was trained on noise. Leave out --origin.")
-        model.origin = data.load_like(origin, model.latent_shape)
+        model.origin = data.read_like(origin, model.latent_shape).samples
     return model
+
+
+def refined(model: Sampler, path: str | Path, options: RefiningOptions) -> Sampler:
+    """The model from `path`, refined if the options ask for that."""
+    if options.refine is None:
+        return model
+    return refine(model, training_data(path, model.sample_shape, options.data).samples, options.refine)
+
+
+def training_data(path: str | Path, shape: Sequence[int], source: str | None = None) -> data.Dataset:
+    """The data at `source`, at the size of a model's samples. By default, what the run around `path` trained on."""
+    if source is not None:
+        return data.read_like(source, shape)
+    path = Path(path).expanduser().absolute()
+    runs = [RunFolder(folder) for folder in (path, *path.parents[:2])]
+    config = next((run.read_config() for run in runs if run.checkpoints.is_dir()), None)
+    if config is None:
+        raise InputError(f"{path} does not record its training data. Give it with --data.")
+    source = config["settings"]["data"]
+    try:
+        dataset = data.read_like(source, shape, skip_bad=config["settings"]["skip_bad"])
+    except InputError as error:
+        raise InputError(f"The run trained on {source}. Say where that is now with --data.\n{error}") from error
+    if not config["inputs"]["data"].endswith(digest(dataset.samples)[:16]):
+        raise InputError(f"{source} has changed since the run trained on it. To use it as it is, give it with --data.")
+    return dataset
 
 
 def _load_keras(path: Path) -> RatioGAN:

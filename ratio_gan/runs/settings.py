@@ -15,6 +15,7 @@ DATA_HELP = "fashion-mini, ring, grid, spiral, tfds:NAME, a folder, a zip or tar
 FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights."
 ORIGIN_HELP = "The generator's inputs, for a model that was trained with --origin."
 MODEL_HELP = "A run folder, a .keras file or a SavedModel."
+REAL_HELP = "The real data, given as to train. By default, what the run trained on."
 IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
 
 
@@ -46,6 +47,17 @@ class Options:
 class ReadingOptions(Options):
     image_size: str | None = setting(None, IMAGE_SIZE_HELP)
     skip_bad: bool = setting(False, "Go on without the image files that cannot be read.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RefiningOptions(Options):
+    refine: int | None = setting(None, "Draw each sample from so many candidates, in proportion to 1/r.", at_least=1)
+    data: str | None = setting(None, "For --refine. " + REAL_HELP)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.data and not self.refine:
+            raise InputError("--data is used only with --refine.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -118,7 +130,7 @@ def preset_values(preset: str, shape: Sequence[int]) -> dict[str, Any]:
             "preview_every": 5000,
         }
     if len(shape) == 1:
-        return {"width": 128, "latent_dim": max(16, shape[0]), "batch_size": 256, "learning_rate": 1e-3}
+        return {"steps": 10_000, "width": 128, "latent_dim": max(2, shape[0]), "batch_size": 256, "learning_rate": 1e-3}
     return {}
 
 

@@ -21,6 +21,7 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.samples = self.path / "samples"
         self.tensorboard = self.path / "tensorboard"
+        self.audit = self.path / "audit"
         self.saved_model = self.path / "saved_model"
 
     def read_config(self) -> dict[str, Any] | None:

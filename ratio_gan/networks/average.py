@@ -38,3 +38,8 @@ class Average(keras.Layer):
         decay = ops.minimum(self.decay, step / (step + WARM_UP))
         for weight, average in self.mapping:
             average.assign(weight + ops.cast(decay, weight.dtype) * (average - weight))
+
+    def apply(self, network: keras.Model, x: Tensor) -> Tensor:
+        """The output of the network that is being averaged, at the averaged weights."""
+        with keras.StatelessScope(self.mapping):
+            return network(x, training=False)

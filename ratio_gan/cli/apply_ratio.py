@@ -1,0 +1,50 @@
+"""Copy a table, with the columns log_ratio and ratio added."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ratio_gan.cli import quiet
+from ratio_gan.errors import InputError
+from ratio_gan.runs.settings import REQUIRED, Options, setting
+
+_ADDED = ("log_ratio", "ratio")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(Options):
+    model: str = setting(REQUIRED, "A folder that fit-ratio wrote.")
+    data: str = setting(REQUIRED, "A CSV, Parquet or .npy table with the estimator's columns.")
+    out: str = setting(REQUIRED, "A .csv, .tsv, .parquet or .npy file.")
+
+
+def run(flags: Flags, given: Mapping[str, Any]) -> None:
+    import numpy as np
+    import pyarrow as pa
+
+    from ratio_gan import progress
+    from ratio_gan.data import frames, tables
+
+    out, table = tables.check_destination(flags.out), tables.Table(flags.data)
+    if out.exists() and out.samefile(table.path):
+        raise InputError("--out is the same file as --data. Give a new name.")
+    for name in _ADDED:
+        if frames.matches(name, table.names):
+            raise InputError(f"{table.path} already has a column {name!r}. Rename it.")
+    quiet.import_keras()
+    from ratio_gan import RatioEstimator
+
+    estimator, count = RatioEstimator.load(flags.model), 0
+    by_name = estimator.columns and (table.has_names or set(estimator.columns) <= set(table.names))
+    used = [table.find(name) for name in estimator.columns or ()] if by_name else range(len(table.names))
+
+    def extended() -> Iterator[pa.RecordBatch]:
+        nonlocal count
+        with progress.bar("Applying", None, "row") as bar:
+            for batch, numbers in table.numbers(used):
+                log_ratio, count = estimator.log_ratio(numbers), count + len(batch)
+                yield pa.record_batch([*batch.columns, log_ratio, np.exp(log_ratio)], [*table.names, *_ADDED])
+                bar.update(len(batch))
+
+    tables.write(extended(), out, table)
+    print(f"Wrote {count:,} rows to {out}")

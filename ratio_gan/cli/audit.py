@@ -1,0 +1,57 @@
+"""Find what a generator misses, over-produces and copies, with an unpenalised critic."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ratio_gan.cli import quiet
+from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REAL_HELP, REQUIRED, Options, setting
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(Options):
+    model: str = setting(REQUIRED, MODEL_HELP)
+    data: str | None = setting(None, REAL_HELP)
+    origin: str | None = setting(None, ORIGIN_HELP)
+    out: str | None = setting(None, "A folder for audit.json and audit.png. By default audit/, in the run or here.")
+    count: int = setting(10_000, "The most samples taken from either side.", at_least=10)
+    steps: int = setting(1000, "The most updates of the critic.", at_least=1)
+    seed: int = setting(0, "Fixes the samples and the critic.", at_least=0)
+    json: bool = setting(False, "Print one JSON object.")
+
+
+def run(flags: Flags, given: Mapping[str, Any]) -> None:
+    quiet.import_keras()
+    from ratio_gan import Critic, RatioGAN
+    from ratio_gan.data.samples import subset
+    from ratio_gan.estimation import auditing, online
+    from ratio_gan.runs import loading
+    from ratio_gan.storage.folder import RunFolder
+    from ratio_gan.storage.logs import json_line
+
+    folder = RunFolder(flags.model)
+    out = Path(flags.out or (folder.audit if folder.checkpoints.is_dir() else "audit"))
+    auditing.Audit.check_destination(out)
+    model = loading.load_sampler(flags.model, flags.origin)
+    real = loading.training_data(flags.model, model.sample_shape, flags.data)
+    audit = auditing.audit(model, real.samples, Critic(flags.count, flags.steps, flags.seed))
+    extra: dict[str, Any] = {}
+    if isinstance(model, RatioGAN) and model.compiled:
+        extra |= {"step": model.step, "online": online.readings(model, subset(real.samples, online.COUNT))}
+    if real.labels is not None and audit.real_log_ratio.any():
+        classes = collections.Counter(real.class_names[label] for label in real.labels[audit.least_covered()])
+        extra["least_covered_classes"] = dict(classes.most_common())
+    audit.save(out, **extra)
+    if flags.json:
+        print(json_line({**extra, **audit.as_dict()}), end="")
+        return
+    print(audit)
+    if "least_covered_classes" in extra:
+        listing = ", ".join(f"{count} {name}" for name, count in classes.most_common(5))
+        print(f"The {classes.total()} least covered real samples include {listing}.")
+    if "online" in extra:
+        print("Online readings, from the training discriminator, which its penalty flattens")
+        print("\n".join(f"  {name:25}{value:.4f}" for name, value in extra["online"].items()))
+    print(f"Pictures: {out / auditing.PICTURE}")

@@ -1,0 +1,140 @@
+"""What a generator misses, over-produces and copies."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+from scipy.spatial.distance import cdist
+
+from ratio_gan import files, formats, pictures
+from ratio_gan.data import samples
+from ratio_gan.estimation.critic import Critic
+from ratio_gan.estimation.report import Divergences
+from ratio_gan.sampling import Sampler
+
+SHOWN = 100
+_COMPARED, _PAIRS, _POINTS = 200, 40, 2000
+RECORD, PICTURE = "audit.json", "audit.png"
+
+
+@dataclasses.dataclass(frozen=True)
+class Audit:
+    """A critic's held-out view of a generator, with r = generated / real.
+
+    Attributes:
+        protocol: The critic's architecture, start, steps and sample counts. Compare only audits that share it.
+        real, generated: The samples that were judged.
+        real_indices: Where each of `real` stands in the data.
+        real_log_ratio, generated_log_ratio: Each sample's log r, from the critic that never saw it.
+        nearest: For the first generated samples, the closest sample in all the data.
+        closeness: The median distance from a generated sample to the data, over that from a real sample to the
+            rest of the data. Near 0 means copying.
+    """
+
+    divergences: Divergences
+    protocol: dict[str, Any]
+    real: np.ndarray
+    generated: np.ndarray
+    real_indices: np.ndarray
+    real_log_ratio: np.ndarray
+    generated_log_ratio: np.ndarray
+    nearest: np.ndarray
+    closeness: float | None
+
+    def least_covered(self, count: int = SHOWN) -> np.ndarray:
+        """The indices, in the data, of the real samples with the lowest r."""
+        return self.real_indices[np.argsort(self.real_log_ratio, kind="stable")[:count]]
+
+    def over_produced(self, count: int = SHOWN) -> np.ndarray:
+        """The generated samples with the highest r."""
+        return self.generated[np.argsort(-self.generated_log_ratio, kind="stable")[:count]]
+
+    def as_dict(self) -> dict[str, Any]:
+        found = {**self.divergences.as_dict(), "closeness": self.closeness, **self.protocol}
+        return {**found, "least_covered": self.least_covered().tolist() if self.real_log_ratio.any() else []}
+
+    def __str__(self) -> str:
+        critic = (
+            "Critic: {critic} from {critic_start} weights, up to {critic_steps:,} steps, "
+            "{critic_real_count:,} real against {critic_generated_count:,} generated"
+        ).format(**self.protocol)
+        copying = (
+            f"Samples lie {self.closeness or 0:.2f} times as far from the data as real ones do. Near 0 means copying."
+        )
+        return "\n".join([critic, str(self.divergences), *([] if self.closeness is None else [copying])])
+
+    def plot(self) -> Figure:
+        figure = Figure(figsize=(12.6, 4.6), layout="constrained")
+        missed = self.real[np.argsort(self.real_log_ratio, kind="stable")[:SHOWN]]
+        pairs = np.stack([self.generated[:_PAIRS], self.nearest[:_PAIRS]], axis=1).reshape(-1, *self.real.shape[1:])
+        panels = {"Real, least covered": missed, "Generated, most over-produced": self.over_produced()}
+        if not self.real_log_ratio.any():
+            panels = {"Real (no difference found)": self.real[:SHOWN], "Generated": self.generated[:SHOWN]}
+        if samples.is_image(self.real.shape[1:]):
+            sheets = {title: pictures.grid(images) for title, images in panels.items()}
+            _show(figure, {**sheets, "Pairs: a sample, then the nearest real image": pictures.grid(pairs, 8)})
+        else:
+            _show(
+                figure, {title: pictures.scatter(rows, self.real[:_POINTS], "chosen") for title, rows in panels.items()}
+            )
+        return figure
+
+    def save(self, folder: str | Path, **extra: Any) -> None:
+        """Writes audit.json, with any `extra` entries, and audit.png."""
+        with files.atomic(self.check_destination(folder)) as draft:
+            pictures.save(self.plot(), draft / PICTURE)
+            (draft / RECORD).write_text(json.dumps({"format_version": formats.AUDIT, **extra, **self.as_dict()}) + "\n")
+
+    @staticmethod
+    def check_destination(folder: str | Path) -> Path:
+        return files.require_replaceable(folder, "an audit", RECORD, PICTURE)
+
+
+def audit(generated: Sampler | np.ndarray, real: np.ndarray, critic: Critic = Critic()) -> Audit:  # noqa: B008
+    """Fits a critic between a generator, or a set of samples, and the real data."""
+    pool = critic.pool(real, generated)
+    log_ratio = critic.fit(pool).out_of_fold
+    (top, bottom), (top_log_ratio, bottom_log_ratio) = pool.sides(pool.rows), pool.sides(log_ratio)
+    indices = samples.subset(np.arange(len(real)), critic.count, critic.seed)
+    nearest, distances = _nearest(top[:_COMPARED], real)
+    _, usual = _nearest(bottom[:_COMPARED], real, distinct=True)
+    closeness = float(np.median(distances) / np.median(usual)) if np.isfinite(usual).all() else None
+    return Audit(
+        Divergences.of(pool, log_ratio),
+        critic.protocol(pool),
+        bottom,
+        top,
+        indices,
+        bottom_log_ratio,
+        top_log_ratio,
+        samples.as_pixels(real[nearest]) if top.ndim > 2 else real[nearest],
+        closeness,
+    )
+
+
+def _nearest(queries: np.ndarray, data: np.ndarray, distinct: bool = False) -> Sequence[np.ndarray]:
+    """The index of each query's closest sample, and its Euclidean distance. With `distinct`, equals do not count."""
+
+    def flat(rows: np.ndarray) -> np.ndarray:
+        stored = samples.as_pixels(rows) if rows.ndim > 2 else rows
+        return samples.as_float(stored, queries.shape[1:]).reshape(len(rows), -1)
+
+    best, where, start = np.full(len(queries), np.inf), np.zeros(len(queries), int), 0
+    for chunk in samples.chunks(data, max_rows=20_000):
+        distances = cdist(flat(queries), flat(chunk))
+        distances[(distances == 0) & distinct] = np.inf
+        where = np.where(distances.min(axis=1) < best, start + distances.argmin(axis=1), where)
+        best, start = np.minimum(best, distances.min(axis=1)), start + len(chunk)
+    return where, best
+
+
+def _show(figure: Figure, sheets: dict[str, Image.Image]) -> None:
+    for axes, (title, sheet) in zip(figure.subplots(1, len(sheets)), sheets.items(), strict=True):
+        axes.imshow(sheet.convert("RGB"))
+        axes.set_title(title)
+        axes.set_axis_off()

@@ -1,0 +1,30 @@
+"""The paper's readings of the training discriminator. They show stability, not quality: the penalty flattens D."""
+
+from typing import Any
+
+import numpy as np
+
+from ratio_gan.data.samples import as_float
+
+COUNT = 128
+
+
+def readings(gan: Any, real: np.ndarray) -> dict[str, float]:
+    """For these real samples and as many from the generator in training. Empty if those are not finite."""
+    real = as_float(real, gan.sample_shape)
+    generated = gan.generate(gan.latent(len(real), seed=0), averaged=False)
+    if not np.isfinite(generated).all():
+        return {}
+    raw = gan.discriminate(real)
+    on_real, on_generated = (float(np.mean(gan.loss.link(side))) for side in (raw, gan.discriminate(generated)))
+    found = {"discriminator_gap": abs(on_real - on_generated)}
+    if gan.loss.has_ratio:
+        excess = np.expm1(np.asarray(gan.loss.log_ratio(raw), np.float64))
+        found |= {"ratio_error": float(np.abs(excess).mean()), "ratio_variance": float(np.square(excess).mean())}
+    else:
+        found |= {"discriminator_real": on_real, "discriminator_generated": on_generated}
+    return found | ({"spread": _spread(generated) / _spread(real)} if _spread(real) else {})
+
+
+def _spread(samples: np.ndarray) -> float:
+    return float(np.sqrt(samples.var(axis=0, dtype=np.float64).mean()))

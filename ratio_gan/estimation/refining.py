@@ -1,0 +1,72 @@
+"""Better samples from the same generator, by resampling in proportion to 1/r."""
+
+import hashlib
+import math
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from ratio_gan import backend, files, formats, sampling
+from ratio_gan.backend import Tensor
+from ratio_gan.data import samples
+from ratio_gan.errors import InputError
+from ratio_gan.estimation.critic import Critic
+from ratio_gan.estimation.pool import Pool
+
+MAX_CANDIDATES = 1000
+
+
+class Refined(sampling.Sampler):
+    """Draws each sample from several candidates, with probability proportional to 1/r = f/g.
+
+    An input is standard normal, one row for each candidate: the generator's input, then two more numbers.
+
+    Args:
+        generator: A `RatioGAN` or a loaded SavedModel.
+        log_ratio: From samples to estimates of log r, of which the mean over the last axis is used.
+    """
+
+    def __init__(self, generator: Any, log_ratio: keras.Model, candidates: int) -> None:
+        self.generator, self.log_ratio, self.candidates = generator, log_ratio, candidates
+        self.sample_shape, self.latent_shape = (
+            generator.sample_shape,
+            (candidates, math.prod(generator.latent_shape) + 2),
+        )
+        self._graph = backend.compiled(self.call)
+
+    def call(self, latent: Tensor) -> Tensor:
+        drawn = self.generator.call(ops.reshape(latent[..., :-2], (-1, *self.generator.latent_shape)))
+        judged = ops.round(drawn * 255) / 255 if samples.is_image(self.sample_shape) else drawn
+        log_ratio = ops.reshape(ops.mean(self.log_ratio(judged), axis=-1), (-1, self.candidates))
+        # Two squared normals add up to an exponential time. The first of such clocks, at rates 1/r, is the draw.
+        winner = ops.argmin(log_ratio + ops.log(ops.sum(ops.square(latent[..., -2:]), axis=-1)), axis=1)
+        return ops.take(drawn, winner + self.candidates * ops.arange(ops.shape(latent)[0], dtype="int32"), axis=0)
+
+    def generate(self, latent: np.ndarray) -> np.ndarray:
+        return sampling.in_batches(self._graph, latent, math.ceil(sampling.BATCH / self.candidates))
+
+
+def refine(generator: sampling.Sampler, real: np.ndarray, candidates: int = 10, critic: Critic = Critic()) -> Refined:  # noqa: B008
+    """Fits a critic between the generator and the real data, and returns a sampler that follows its advice."""
+    if not 1 <= candidates <= MAX_CANDIDATES:
+        raise InputError(f"Refining takes from 1 to {MAX_CANDIDATES:,} candidates, not {candidates}.")
+    if generator.takes_origin:
+        raise InputError("This generator gives one sample for each origin sample, so there is nothing to choose from.")
+    pool = critic.pool(real, generator)
+    return Refined(generator, critic.fit(pool).network if critic.network else _cached(critic, pool), candidates)
+
+
+def _cached(critic: Critic, pool: Pool) -> keras.Model:
+    """The fitted critic, kept under a hash of all that it learns from."""
+    key = hashlib.sha256(f"{critic}{critic.protocol(pool)}{samples.digest(pool.rows)}".encode()).hexdigest()
+    path = Path(files.cache_folder(f"critics-v{formats.CRITIC_CACHE}"), f"{key[:32]}.keras")
+    try:
+        return keras.models.load_model(path, safe_mode=True)
+    except Exception:  # missing, or damaged in any of many ways
+        network = critic.fit(pool).network
+    with files.atomic(path) as draft:
+        network.save(draft)
+    return network
