@@ -20,6 +20,10 @@ from ratio_gan.errors import InputError
 _BATCH_ROWS = 65_536
 _NUMBER = r"^[+-]?(\d+{0}?\d*|{0}\d+)([eE][+-]?\d+)?$"
 _COMMA_NUMBER, _GROUPED = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$", r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_UNEVEN = (
+    "its lines do not split into equal columns. Look for a title, a line of spaces, a row with too many or too few "
+    "cells, a stray quote, or mixed line endings."
+)
 
 
 class Table:
@@ -75,7 +79,9 @@ class Table:
         try:
             yield from filter(len, readers.get(self.path.suffix.lower(), self._text)())
         except (duckdb.Error, pa.ArrowException, OSError, ValueError, EOFError) as error:
-            reason = " ".join(str(error).split("\n\n")[0].splitlines()[:3])[:400]
+            reason = (
+                _UNEVEN if "sniffing" in str(error) else " ".join(str(error).split("\n\n")[0].splitlines()[:4])[:400]
+            )
             raise InputError(f"{self.path} could not be read as UTF-8 CSV, Parquet or .npy: {reason}") from error
 
     def _parquet(self) -> Iterator[pa.RecordBatch]:
@@ -106,6 +112,8 @@ class Table:
                     header = int(filled[min(1, len(filled) - 1) :].any(axis=0).argmax())
                     names = [cells[header].as_py() or "" for cells in batch.columns]
                     filled[:, : header + 1] = False
+                    if any(re.search(r"[,;\t]" if len(names) == 1 else r"\d;-?\d", name) for name in names):
+                        raise ValueError(_UNEVEN)
                 yield batch.filter(filled.any(axis=0)).rename_columns(names)
 
 

@@ -59,6 +59,7 @@ class Plots:
             axes, (edges, *curves) = figure.add_subplot(down, across, place), self.histograms[index]
             for shares, (label, style) in zip(curves, _CURVES.items(), strict=True):
                 axes.stairs(shares, edges, label=label, **style)
+            axes.locator_params(nbins=4)
             axes.set_title(names[index][:32], parse_math=False)
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
         return figure

@@ -60,8 +60,14 @@ def test_a_path_is_only_a_path(name):
         ("age,income,age\n1,2,3\n", "2 columns named 'age'"),
         ("age,income\n", "no rows"),
         ("", "no rows"),
+        (CLEAN + "  \n1,2\n", "a line of spaces"),
+        (CLEAN + "1,234,5\n1,2\n", "too many or too few"),
+        (CLEAN + "1,2\r\n3,4\n", "mixed line endings"),
+        ("Title\n\nage;income\n1,5;2,5\n3,5;4,5\n", "Look for a title"),
+        (CLEAN + "1,2\n" * 30_000 + "1,234,5\n", "Line: 30005"),
         ("age,income,né\n1,2,3\n".encode("latin-1"), "UTF-8"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_refusals_name_the_cause(text, message):
     with pytest.raises(InputError, match=message):
