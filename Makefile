@@ -19,5 +19,5 @@ test: .venv/installed-dev
 
 .venv/installed-dev: setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[dev,onnx,litert]"
+	$(BIN)/pip install --quiet --disable-pip-version-check -e ".[dev,jax,onnx,litert]"
 	touch $@ .venv/installed

@@ -37,3 +37,7 @@ def suggest(name: object, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or nothing if none is near."""
     nearest = difflib.get_close_matches(str(name), list(choices), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def unsupported_backend(name: str) -> InputError:
+    return InputError(f"ratio_gan does not run on Keras's {name!r} back end. Set KERAS_BACKEND to tensorflow or jax.")

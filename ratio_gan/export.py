@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from ratio_gan import files, formats
-from ratio_gan.backend import tensorflow as backend
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.sampling import Sampler, in_batches
 
@@ -21,17 +21,18 @@ class _Module(tf.Module):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
+        call = _from_jax(model) if keras.backend.backend() == "jax" else model.call
         scalars = [tf.TensorSpec((), "int32", name) for name in ("count", "seed")]
 
-        @tf.function(input_signature=[tf.TensorSpec((None, *model.latent_shape), "float32", "latent")])
+        @tf.function(input_signature=[tf.TensorSpec((None, *model.latent_shape), "float32", "latent")], autograph=False)
         def generate(latent: tf.Tensor) -> tf.Tensor:
-            return tf.ensure_shape(model.call(latent), (None, *model.sample_shape))
+            return tf.ensure_shape(call(latent), (None, *model.sample_shape))
 
-        @tf.function(input_signature=scalars)
+        @tf.function(input_signature=scalars, autograph=False)
         def latent(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-            return backend.normal((count, *model.latent_shape), seed)
+            return tf.random.stateless_normal((count, *model.latent_shape), [seed, 0], alg="philox")
 
-        @tf.function(input_signature=scalars)
+        @tf.function(input_signature=scalars, autograph=False)
         def sample(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
             return generate(latent(count, seed))
 
@@ -43,8 +44,21 @@ class _Module(tf.Module):
         self.format_version = tf.Variable(formats.EXPORT, trainable=False)
 
 
+def _from_jax(model: Any) -> Any:
+    from jax.experimental import jax2tf
+
+    return jax2tf.convert(
+        model.call,
+        polymorphic_shapes=["(batch, ...)"],
+        with_gradient=False,
+        native_serialization_platforms=("cpu", "cuda", "tpu"),
+    )
+
+
 class SavedSampler(Sampler):
     """A generator that was exported as a SavedModel."""
+
+    variables = ()  # of Keras
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -58,10 +72,9 @@ class SavedSampler(Sampler):
         self.takes_origin = not hasattr(self._module, "latent")
 
     def call(self, latent: tf.Tensor) -> tf.Tensor:
+        if keras.backend.backend() != "tensorflow":
+            raise InputError("Under JAX a SavedModel can only be sampled. Give its run folder or .keras file.")
         return self._module.generate(latent)
-
-    def _noise(self, count: int, seed: int) -> np.ndarray:
-        return np.asarray(self._module.latent(count, seed))
 
     def generate(self, latent: np.ndarray) -> np.ndarray:
         return in_batches(self._module.generate, self.as_inputs(latent))
@@ -73,6 +86,8 @@ def write(model: Any, path: Path, format: str) -> None:
         raise unknown("export format", format, _WRITERS)
     if format != "saved_model" and path.suffix != (suffix := {"onnx": ".onnx", "litert": ".tflite"}[format]):
         raise InputError(f"The name of an export as {format} must end in {suffix}, unlike {path}.")
+    if format != "saved_model" and keras.backend.backend() != "tensorflow":
+        raise InputError(f"Export as {format} with KERAS_BACKEND=tensorflow. The same run opens there.")
     if format == "saved_model":
         path = files.require_replaceable(
             path, "a SavedModel", "saved_model.pb", "fingerprint.pb", "variables", "assets"

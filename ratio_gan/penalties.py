@@ -93,7 +93,7 @@ class MaxGradient(GradientPenalty):
             # Only the steepest sample has a gradient, so second derivatives are taken for it alone.
             steepest = ops.take(mixed, ops.argmax(slopes, keepdims=True), axis=0)
             slopes = self.squared_slopes(critic, steepest)
-        return self.weight * ops.max(slopes)
+        return self.weight * backend.replica_max(ops.max(slopes))
 
 
 @serializable

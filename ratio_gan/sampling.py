@@ -1,13 +1,15 @@
 """The interface that a model in training and an exported one share."""
 
+import importlib.util
 import operator
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from ratio_gan import backend
+from ratio_gan import noise
 from ratio_gan.data.samples import as_float, as_pixels, is_image, subset
 from ratio_gan.errors import InputError
 
@@ -60,12 +62,21 @@ class Sampler:
 
     def export(self, filepath: str | Path, format: str = "saved_model") -> None:
         """Writes `call` in a form that loads without this package: `saved_model`, `onnx` or `litert`."""
-        from ratio_gan import export  # it needs TensorFlow, and sampling does not
-
-        export.write(self, Path(filepath), format)
+        exports().write(self, Path(filepath), format)
 
     def _noise(self, count: int, seed: int) -> np.ndarray:
-        return np.asarray(backend.normal((count, *self.latent_shape), seed))
+        return noise.normal((count, *self.latent_shape), seed)
+
+
+def can_export() -> bool:
+    return importlib.util.find_spec("tensorflow") is not None
+
+
+def exports() -> ModuleType:
+    """The module that writes and opens exports. Nothing else needs TensorFlow under JAX."""
+    if not can_export():
+        raise InputError("Writing or opening an export needs TensorFlow: pip install tensorflow")
+    return importlib.import_module("ratio_gan.export")
 
 
 def as_stored(sampler: Sampler, latent: np.ndarray) -> np.ndarray:

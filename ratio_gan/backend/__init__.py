@@ -1,23 +1,23 @@
-"""What `keras.ops` lacks: gradients, seeded noise and compiled functions."""
+"""What `keras.ops` lacks: gradients, compiled functions and replicas. Each back end's module has the same names."""
+
+import importlib
+from typing import TYPE_CHECKING
 
 import keras
 
-from ratio_gan.errors import InputError
+from ratio_gan.backend.common import Tensor, frozen
+from ratio_gan.errors import unsupported_backend
 
-if keras.backend.backend() != "tensorflow":
-    raise InputError(
-        f"ratio_gan runs on Keras's TensorFlow back end, not {keras.backend.backend()!r}. Set KERAS_BACKEND=tensorflow."
-    )
+if keras.backend.backend() not in ("tensorflow", "jax"):
+    raise unsupported_backend(keras.backend.backend())
+if TYPE_CHECKING:
+    from ratio_gan.backend import tensorflow as _chosen
+else:
+    _chosen = importlib.import_module(f"ratio_gan.backend.{keras.backend.backend()}")
 
-from ratio_gan.backend.tensorflow import (
-    Tensor,
-    compiled,
-    input_gradient,
-    normal,
-    stateful,
-    test_function,
-    train_function,
-    vjp,
-)
+__all__ = ["Tensor", "frozen"]
 
-__all__ = ["Tensor", "compiled", "input_gradient", "normal", "stateful", "test_function", "train_function", "vjp"]
+vjp, input_gradient, apply = _chosen.vjp, _chosen.input_gradient, _chosen.apply
+compiled, stateful, float64 = _chosen.compiled, _chosen.stateful, _chosen.float64
+Replicas, replica_mean, replica_max = _chosen.Replicas, _chosen.replica_mean, _chosen.replica_max
+strategy_scope, accelerator = _chosen.strategy_scope, _chosen.accelerator

@@ -1,14 +1,19 @@
 """The TensorFlow back end."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-Tensor: TypeAlias = Any
+from ratio_gan.backend.common import Tensor, check_divisible, overridden
+from ratio_gan.errors import InputError
+
+float64 = contextlib.nullcontext  # a scope in which float64 is available
 
 
 def vjp(function: Callable[[], Any], variables: Sequence[keras.Variable]) -> tuple[Any, Callable[..., Any]]:
@@ -33,17 +38,21 @@ def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Ten
     return value, tape.gradient(value, x, unconnected_gradients="zero")
 
 
-def normal(shape: Sequence[Tensor], seed: Tensor) -> Tensor:
-    """Standard normal noise that depends on `seed` alone. More rows leave the first ones unchanged."""
-    return tf.random.stateless_normal(shape, [seed, 0], alg="philox")
+def apply(optimizer: keras.Optimizer, gradients: Sequence[Tensor], variables: Sequence[keras.Variable]) -> None:
+    """One update by the mean of the replicas' gradients."""
+    if (count := _replica_count()) > 1:
+        if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):  # it looks for overflow on one replica only
+            gradients = replica_mean(gradients)
+        gradients = [gradient / count for gradient in gradients]  # optimizers add them up
+    optimizer.apply(gradients, variables)
 
 
-def compiled(function: Callable[[Tensor], Any]) -> Callable[[np.ndarray], Any]:
-    """`function` of one float32 batch as a graph, traced once for each shape of sample."""
+def compiled(function: Callable[[Tensor], Any], variables: Sequence[keras.Variable]) -> Callable[[np.ndarray], Any]:
+    """`function` of one float32 batch, which reads these variables, as a graph."""
 
     @functools.cache
     def graph(shape: tuple[int, ...]) -> Callable[[Tensor], Any]:
-        return tf.function(function, input_signature=[tf.TensorSpec((None, *shape), "float32")])
+        return _graph(function, input_signature=[tf.TensorSpec((None, *shape), "float32")])
 
     return lambda batch: graph(batch.shape[1:])(np.asarray(batch, np.float32))
 
@@ -51,24 +60,112 @@ def compiled(function: Callable[[Tensor], Any]) -> Callable[[np.ndarray], Any]:
 def stateful(
     function: Callable[..., Any], variables: Sequence[keras.Variable], xla: bool = False
 ) -> Callable[..., Any]:
-    """`function`, which may assign to these variables, as a graph."""
-    return tf.function(function, jit_compile=xla)
+    """`function`, which may assign to these variables, as a graph. Any replicas all do the same work."""
+    if tf.distribute.has_strategy():
+        return _graph(lambda *inputs: tf.distribute.get_strategy().run(function, inputs))
+    return _graph(function, jit_compile=xla)
 
 
-def train_function(model: keras.Model) -> Callable[[Iterable[Any]], dict[str, Tensor]]:
-    """A function that takes one `train_step` on each of its inputs, and returns the last logs."""
-    model.make_train_function()
-    return functools.partial(_run_all, model.train_function)
+def _graph(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    # As in Keras's own fit, Python's control flow is not rewritten.
+    return tf.function(tf.autograph.experimental.do_not_convert(lambda *inputs: function(*inputs)), **options)
 
 
-def test_function(model: keras.Model) -> Callable[[Iterable[Any]], dict[str, Tensor]]:
-    """The same for `test_step`."""
-    model.make_test_function()
-    return functools.partial(_run_all, model.test_function)
+def replica_mean(values: Any) -> Any:
+    """Inside a step, the mean over the replicas of each tensor in `values`."""
+    return tf.distribute.get_replica_context().all_reduce("MEAN", values) if _replica_count() > 1 else values
 
 
-def _run_all(function: Callable[[Iterable[Any]], Any], inputs: Iterable[Any]) -> dict[str, Tensor]:
-    logs = {}
-    for item in inputs:
-        logs = function([item])
-    return logs
+def replica_max(value: Tensor) -> Tensor:
+    """Inside a step, a term whose mean over the replicas is the largest of their values, with that one's gradient."""
+    if (count := _replica_count()) == 1:
+        return value
+    context = tf.distribute.get_replica_context()
+    owner = tf.argmax(context.all_gather(tf.stop_gradient(value)[None], axis=0), output_type="int32")
+    return tf.where(owner == tf.cast(context.replica_id_in_sync_group, "int32"), count * value, 0.0)
+
+
+def _replica_count() -> int:
+    return tf.distribute.get_strategy().num_replicas_in_sync
+
+
+class Replicas:
+    """The devices of the strategy in whose scope this is made.
+
+    Attributes:
+        count: How many there are, over all workers.
+        is_chief: Whether this process is the one that writes files.
+    """
+
+    def __init__(self) -> None:
+        self._strategy = tf.distribute.get_strategy()
+        self.count = self._strategy.num_replicas_in_sync
+        self.is_chief = not tf.distribute.has_strategy() or self._strategy.extended.should_checkpoint
+
+    def scope(self) -> contextlib.AbstractContextManager:
+        is_default = self._strategy is tf.distribute.get_strategy()
+        return contextlib.nullcontext() if is_default else self._strategy.scope()
+
+    def step_function(self, model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """`step` of a structure of global batches, of which each replica gets its share."""
+        # Replicas must not meet inside a nested graph, so only a lone one's step is given to XLA whole.
+        xla = bool(model.jit_compile) and self.count == 1
+
+        def run(shares: Any) -> Any:
+            synchronized = {"synchronized": True} if self.count > 1 else {}
+            with overridden(model, keras.layers.BatchNormalization, **synchronized):
+                results = self._strategy.run(step, (shares,))
+            return self._strategy.experimental_local_results(results)[0]
+
+        graph = run if model.run_eagerly else _graph(run, jit_compile=xla)
+
+        def call(batches: Any) -> Any:
+            try:
+                return graph(self._shares(batches))
+            except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:
+                raise OSError("Another worker is out of reach. Start all the workers again to resume.") from error
+
+        return call
+
+    def agree(self, number: int) -> bool:
+        """Whether every worker has this number. All must ask at the same point."""
+        numbers = self._strategy.experimental_distribute_values_from_function(lambda _: tf.constant([float(number)]))
+        return len(set(self._strategy.gather(numbers, axis=0).numpy())) == 1
+
+    def _shares(self, batches: Any) -> Any:
+        if self.count == 1:
+            return tf.nest.map_structure(tf.constant, batches)
+        check_divisible(tf.nest.flatten(batches), self.count)
+
+        def share(context: Any) -> Any:
+            index = context.replica_id_in_sync_group
+            return tf.nest.map_structure(lambda batch: tf.constant(np.split(batch, self.count)[index]), batches)
+
+        return self._strategy.experimental_distribute_values_from_function(share)
+
+
+def strategy_scope(name: str) -> contextlib.AbstractContextManager:
+    """The scope of `auto`, `mirrored`, `multi_worker` or `tpu`. Ask for it before any other use of TensorFlow."""
+    if name == "multi_worker":
+        if not os.environ.get("TF_CONFIG"):
+            raise InputError("--strategy multi_worker needs TF_CONFIG to list the workers and say which this is.")
+        return tf.distribute.MultiWorkerMirroredStrategy().scope()
+    if name == "tpu":
+        try:
+            resolver = tf.distribute.cluster_resolver.TPUClusterResolver.connect(os.environ.get("TPU_NAME", "local"))
+        except (ValueError, RuntimeError, ImportError, tf.errors.OpError) as error:
+            raise InputError(f"No TPU was found. Run on a TPU VM, or set TPU_NAME. {str(error)[:200]}") from error
+        return tf.distribute.TPUStrategy(resolver).scope()
+    devices = tf.config.list_logical_devices("GPU")
+    if name == "mirrored" or len(devices) > 1:
+        return tf.distribute.MirroredStrategy(devices or tf.config.list_logical_devices("CPU")).scope()
+    return contextlib.nullcontext()
+
+
+def accelerator() -> tuple[str, float]:
+    """The kind of device that trains, `cpu`, `gpu` or `tpu`, and the lowest compute capability among GPUs."""
+    if tf.config.list_logical_devices("TPU"):
+        return "tpu", 0
+    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    capabilities = [found.get("compute_capability", (0, 0))[0] for found in details]
+    return ("gpu", min(capabilities)) if capabilities else ("cpu", 0)

@@ -46,11 +46,14 @@ class Checkpoint(keras.callbacks.Callback):
         self.loop, self._settings = loop, _describe(loop)
         self._best: dict[str, Any] | None = None
         self._busy, self._pending_signal = False, 0
-        with locked(self.store.folder):
+        self._writes = self.model.replicas.is_chief
+        with locked(self.store.folder) if self._writes else contextlib.nullcontext():
             if found := self.store.latest():
                 self._restore(*found)
             else:
                 self._save(loop.position)
+            if not self.model.replicas.agree(self.model.step):
+                raise InputError(f"The workers found different checkpoints. All must see the chief's {self.run.path}.")
             with self._catching_signals():
                 try:
                     yield
@@ -94,7 +97,8 @@ class Checkpoint(keras.callbacks.Callback):
             "best": self._best,
             "settings": self._settings,
         }
-        self.store.save(self.model, record, is_best)
+        if self._writes:
+            self.store.save(self.model, record, is_best)
         self._saved_step = step
 
     def _restore(self, path: Path, record: dict[str, Any]) -> None:
@@ -114,7 +118,8 @@ class Checkpoint(keras.callbacks.Callback):
         self.loop.position = Position(**record["position"])
         # An epoch that was not closed will be logged again.
         is_logged_again = not self.loop.position.closed and self.loop.is_end_of_epoch()
-        drop_rows_after(self.run.metrics, record["step"] - is_logged_again)
+        if self._writes:
+            drop_rows_after(self.run.metrics, record["step"] - is_logged_again)
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:

@@ -18,6 +18,8 @@ _GRID, _POINTS = 64, 2000
 class Log(keras.callbacks.Callback):
     """Writes each epoch's logs to `metrics.jsonl` and `tensorboard/` in `run_dir`, scores with their protocol."""
 
+    chief_only = True
+
     def __init__(self, run_dir: str | Path) -> None:
         super().__init__()
         self.run = RunFolder(run_dir)
@@ -46,6 +48,8 @@ class Previews(Periodic):
         real: Vectors to draw behind the generated ones. Images do not use it.
         every: Steps between pictures. By default, each epoch.
     """
+
+    chief_only = True
 
     def __init__(
         self, run_dir: str | Path, real: np.ndarray | None = None, every: int | None = None, seed: int = 0

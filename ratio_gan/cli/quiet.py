@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ratio_gan.errors import CollapseWarning, DamagedCheckpointWarning
+from ratio_gan.errors import CollapseWarning, DamagedCheckpointWarning, InputError, unsupported_backend
 
 
 @contextlib.contextmanager
@@ -53,5 +53,12 @@ def native_logs() -> Iterator[None]:
 
 def import_keras() -> None:
     """TensorFlow prints a few lines while it loads, before it reads its log level."""
-    with native_logs():
-        import keras  # noqa: F401
+    if (name := os.environ.get("KERAS_BACKEND") or "tensorflow") not in ("tensorflow", "jax"):
+        raise unsupported_backend(name)
+    try:
+        with native_logs():
+            import keras  # noqa: F401
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{error}. Install it, or set KERAS_BACKEND to the one you have: tensorflow or jax."
+        ) from error

@@ -18,6 +18,7 @@ Flags = Settings
 def run(flags: Settings, given: Mapping[str, Any]) -> None:
     quiet.import_keras()
     from ratio_gan.runs.training import train
+    from ratio_gan.sampling import can_export
 
     try:
         train(given)
@@ -27,4 +28,4 @@ def run(flags: Settings, given: Mapping[str, Any]) -> None:
     folder = RunFolder(flags.run_dir)
     print(f"Samples:    {max(folder.samples.glob('*.png'), default=folder.samples)}")
     print(f"Curves:     {folder.curves}")
-    print(f"SavedModel: {folder.saved_model}")
+    print(f"SavedModel: {folder.saved_model if can_export() else 'not written, since that needs TensorFlow'}")

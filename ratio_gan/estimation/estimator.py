@@ -166,7 +166,7 @@ class RatioEstimator:
         return [terms.Term(terms.copies(self.network, (inputs,), self.folds, "network"), 0.003, 600)]
 
     def _use(self, encoding: list[Column], ensemble: keras.Model) -> None:
-        self._encoding, self._ensemble, self._graph = encoding, ensemble, backend.compiled(ensemble)
+        self._encoding, self._ensemble, self._graph = encoding, ensemble, backend.compiled(ensemble, ensemble.variables)
 
     def _members(self, x: Any) -> np.ndarray:
         self._require_fit()

@@ -66,7 +66,7 @@ class Fitter:
         for term in candidates:
             if steps := self._train(term, _FURTHER_EVIDENCE if kept else _FIRST_EVIDENCE):
                 kept[term.network.name] = steps
-                self._so_far += self._predict(backend.compiled(term.network), everything)
+                self._so_far += self._predict(backend.compiled(term.network, term.network.variables), everything)
         networks = [term.network for term in candidates if term.network.name in kept]
         network = terms.summed(networks, candidates[0].network.input_shape[1:], pool.fold_count)
         return Fit(network, self._so_far[everything, pool.folds].astype(np.float64), kept)
@@ -74,7 +74,10 @@ class Fitter:
     def _train(self, term: terms.Term, evidence: float) -> int:
         """Leaves the network at its best averaged weights and returns their step, or 0 if they are no help."""
         average, rows = Average(term.network, 0.999), self._checked
-        update, averaged = self._updater(term, average), backend.compiled(lambda x: average.apply(term.network, x))
+        update = self._updater(term, average)
+        averaged = backend.compiled(
+            lambda x: average.apply(term.network, x), [*term.network.variables, *average.weights]
+        )
         own = np.arange(len(rows)), self.pool.folds[rows]
         before = self._so_far[rows][own]
         step, deadline, milestone, best = 0, term.patience, 0.0, _Best()
@@ -109,7 +112,7 @@ class Fitter:
 
             _, pullback = backend.vjp(objective, weights)
             average.update(optimizer.iterations)
-            optimizer.apply(pullback(ops.ones(())), weights)
+            backend.apply(optimizer, pullback(ops.ones(())), weights)
 
         return backend.stateful(update, [*term.network.variables, *optimizer.variables, *average.variables], term.xla)
 

@@ -35,7 +35,7 @@ class Refined(sampling.Sampler):
             generator.sample_shape,
             (candidates, math.prod(generator.latent_shape) + 2),
         )
-        self._graph = backend.compiled(self.call)
+        self._graph = backend.compiled(self.call, [*generator.variables, *log_ratio.variables])
 
     def call(self, latent: Tensor) -> Tensor:
         drawn = self.generator.call(ops.reshape(latent[..., :-2], (-1, *self.generator.latent_shape)))

@@ -34,13 +34,15 @@ def in_float64(loss: RatioLoss) -> RatioLoss:
 def centred(loss: RatioLoss, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """φ and ψ, less their values at r = 1. E_f of the first plus E_g of the second bounds the divergence from below."""
     loss = in_float64(loss)
-    neutral = loss.raw_output(0.0) if loss.has_ratio else 0.0
-    return np.asarray(loss.phi(raw) - loss.phi(neutral)), np.asarray(loss.psi(raw) - loss.psi(neutral))
+    with backend.float64():
+        neutral = loss.raw_output(0.0) if loss.has_ratio else 0.0
+        return np.asarray(loss.phi(raw) - loss.phi(neutral)), np.asarray(loss.psi(raw) - loss.psi(neutral))
 
 
 def divergence_function(loss: RatioLoss, r: np.ndarray) -> np.ndarray:
     """F(r), where the generator minimises E_f F(r) against the best discriminator."""
-    phi, psi = centred(loss, in_float64(loss).raw_output(np.log(r)))
+    with backend.float64():
+        phi, psi = centred(loss, in_float64(loss).raw_output(np.log(r)))
     return phi + r * psi
 
 

@@ -98,7 +98,7 @@ def _build_inception_v3(path: Path, fingerprint: str) -> FeatureNetwork:
 
     # Other weights give other scores, so they get another name.
     name = "inception-v3" if fingerprint == WEIGHTS_SHA256 else f"inception-v3@{fingerprint[:8]}"
-    return FeatureNetwork(name, backend.compiled(features), fingerprint)
+    return FeatureNetwork(name, backend.compiled(features, network.variables), fingerprint)
 
 
 def _download_inception_v3() -> Path:

@@ -12,11 +12,13 @@ from keras import ops
 
 from ratio_gan import backend, formats, losses, penalties
 from ratio_gan.backend import Tensor
+from ratio_gan.backend.common import overridden
 from ratio_gan.data.samples import as_float, is_image
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.model import optimizers
 from ratio_gan.model.feed import Draw, Feed
 from ratio_gan.model.loop import Loop
+from ratio_gan.model.mean import Mean
 from ratio_gan.networks import inspection
 from ratio_gan.networks.average import Average
 from ratio_gan.sampling import Sampler, check_seed, in_batches
@@ -63,11 +65,12 @@ class RatioGAN(Sampler, keras.Model):
 
         self._step = self.add_weight((), "zeros", "int", trainable=False, name="step")
         self.average = Average(generator, average_decay)
-        self._means = [keras.metrics.Mean(name=name) for name in _LOGGED]
+        self._means = [Mean(name=name) for name in _LOGGED]
+        self.replicas = backend.Replicas()
         self._graphs = types.SimpleNamespace(
-            averaged=backend.compiled(self.call),
-            current=backend.compiled(self._infer),
-            judge=backend.compiled(self._judge),
+            averaged=backend.compiled(self.call, self.variables),
+            current=backend.compiled(self._infer, self.variables),
+            judge=backend.compiled(self._judge, self.variables),
         )
         self.built = True
 
@@ -102,14 +105,17 @@ class RatioGAN(Sampler, keras.Model):
             raise InputError(f"discriminator_steps must be at least 1, not {discriminator_steps}.")
         if "optimizer" in kwargs:
             raise InputError("A GAN has two optimizers: pass generator_optimizer and discriminator_optimizer.")
-        pair = optimizers.OptimizerPair(
-            optimizers.prepare(generator_optimizer, self.generator),
-            optimizers.prepare(discriminator_optimizer, self.discriminator),
-        )
         loss = losses.get(loss)
-        super().compile(optimizer=pair, **kwargs)
+        with self.replicas.scope():
+            pair = optimizers.OptimizerPair(
+                optimizers.prepare(generator_optimizer, self.generator),
+                optimizers.prepare(discriminator_optimizer, self.discriminator),
+            )
+            super().compile(optimizer=pair, **kwargs)
         self.loss, self.penalty = loss, penalty or penalties.NoPenalty()
         self.generator_objective, self.discriminator_steps = generator_objective, discriminator_steps
+        self.train_function = self.replicas.step_function(self, self.train_step)
+        self.test_function = self.replicas.step_function(self, self.test_step)
 
     def train_step(self, draws: Sequence[Draw]) -> dict[str, Tensor]:
         """One discriminator update for each draw, then one generator update."""
@@ -121,7 +127,7 @@ class RatioGAN(Sampler, keras.Model):
         # The last generator pass serves again, now against the updated discriminator.
         generator_loss, direction = backend.input_gradient(self._generator_loss, generated)
         scale = self.optimizer.generator.scale_loss(ops.ones(()))
-        self.optimizer.generator.apply(pullback((scale * direction, scale)), self.generator.trainable_weights)
+        backend.apply(self.optimizer.generator, pullback((scale * direction, scale)), self.generator.trainable_weights)
 
         self.average.update(self._step)
         self._step.assign_add(1)
@@ -130,7 +136,7 @@ class RatioGAN(Sampler, keras.Model):
     def test_step(self, draws: Sequence[Draw]) -> dict[str, Tensor]:
         """The training losses on held-out data, with no update."""
         real, latent, mix = (ops.concatenate(parts) for parts in zip(*draws, strict=True))
-        with keras.StatelessScope():
+        with backend.frozen():
             generated = ops.cast(self.generator(latent, training=False), "float32")
             terms = self._discriminator_terms(real, generated, mix, training=False)
             generator_loss = self._generator_loss(generated, training=False)
@@ -159,13 +165,13 @@ class RatioGAN(Sampler, keras.Model):
         weights, optimizer = self.discriminator.trainable_weights, self.optimizer.discriminator
         terms, pullback = backend.vjp(functools.partial(self._discriminator_terms, real, generated, mix), weights)
         scale = optimizer.scale_loss(ops.ones(()))
-        optimizer.apply(pullback((scale, scale)), weights)
+        backend.apply(optimizer, pullback((scale, scale)), weights)
         self.penalty.constrain(weights)
         return terms
 
     def _log(self, *terms: Tensor) -> dict[str, Tensor]:
         # "loss" is the sum of the terms, so that TerminateOnNaN sees a failure in any of them.
-        for metric, value in zip(self.metrics, (sum(terms), *terms), strict=True):
+        for metric, value in zip(self.metrics, backend.replica_mean([sum(terms), *terms]), strict=True):
             metric.update_state(value)
         return self.get_metrics_result()
 
@@ -179,12 +185,13 @@ class RatioGAN(Sampler, keras.Model):
 
     def _infer(self, latent: Tensor, weights: Sequence[tuple[keras.Variable, keras.Variable]] = ()) -> Tensor:
         # The scope also discards updates of layers' seeds, so that sampling never changes a run.
-        with keras.StatelessScope(weights):
+        # Samples are made in float32 however the model trains, so that an export runs anywhere.
+        with backend.frozen(weights), overridden(self.generator, keras.Layer, dtype_policy="float32"):
             samples = ops.cast(self.generator(latent, training=False), "float32")
         return ops.clip(samples, 0, 1) if is_image(self.sample_shape) else samples
 
     def _judge(self, samples: Tensor) -> Tensor:
-        with keras.StatelessScope():
+        with backend.frozen():
             return self._raw(samples, training=False)
 
     def generate(self, latent: np.ndarray, averaged: bool = True) -> np.ndarray:
@@ -218,14 +225,15 @@ class RatioGAN(Sampler, keras.Model):
         """The training losses on held-out data, which is given as to `fit`. They do not measure quality."""
         feed = self._feed(x, batch_size, steps, shuffle=False)
         self.reset_metrics()
-        backend.test_function(self)(itertools.islice(feed.groups(0), feed.steps_per_epoch))
+        for draws in itertools.islice(feed.groups(0), feed.steps_per_epoch):
+            self.test_function(draws)
         return self.get_metrics_result()
 
     def train_on_batch(self, x: Any) -> dict[str, float]:
         """One step on a real batch, or on a list of one for each discriminator update."""
         feed = self._feed(x if isinstance(x, list) else [x], 0, 1, shuffle=False)
         self.reset_metrics()
-        backend.train_function(self)([next(feed.groups(self.step))])
+        self.train_function(next(feed.groups(self.step)))
         return self.get_metrics_result()
 
     def _feed(self, x: Any, batch_size: int, steps: int | None, shuffle: bool) -> Feed:

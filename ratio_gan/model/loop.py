@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import keras
 
-from ratio_gan import backend
 from ratio_gan.model.feed import Feed
 
 Item = TypeVar("Item")
+_WRITERS = (keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.callbacks.TensorBoard)
 
 
 @dataclasses.dataclass
@@ -32,9 +32,10 @@ class Loop:
     Attributes:
         max_steps: Training ends when the model's `step` reaches it, even inside an epoch.
 
-    Two things are added to the callback protocol. Callbacks run in increasing `order` (0 if they
+    Three things are added to the callback protocol. Callbacks run in increasing `order` (0 if they
     have none), so those that add to the logs precede those that read them. A callback's
     `attach(loop)` is a context manager that surrounds the whole fit, and may move `position`.
+    Among several workers, only the chief runs Keras's writing callbacks and those that set `chief_only`.
     """
 
     model: keras.Model
@@ -53,6 +54,9 @@ class Loop:
 
     def run(self) -> keras.callbacks.History:
         given = sorted(keras.tree.flatten(self.callbacks or []), key=lambda callback: getattr(callback, "order", 0))
+        if not self.model.replicas.is_chief:
+            self.verbose = 0
+            given = [one for one in given if not isinstance(one, _WRITERS) and not getattr(one, "chief_only", False)]
         callbacks = keras.callbacks.CallbackList(
             given,
             add_history=True,
@@ -104,7 +108,6 @@ class Loop:
             model.reset_metrics()
         if self._groups is None or self.feed.steps_per_epoch is None:
             self._groups = self._read_ahead(self.feed.groups(model.step))
-        train = backend.train_function(model)
         end = min(self.feed.steps_per_epoch or math.inf, position.batch + self._steps_left())
 
         callbacks.on_epoch_begin(position.epoch)
@@ -114,7 +117,8 @@ class Loop:
                 self.feed.ended(position.batch)
                 break
             callbacks.on_train_batch_begin(position.batch)
-            logs = train(groups)
+            for draws in groups:
+                logs = model.train_function(draws)
             position.batch += len(groups)
             callbacks.on_train_batch_end(position.batch - 1, logs)
 

@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from ratio_gan.backend import Tensor
+from ratio_gan.backend import Tensor, frozen
 from ratio_gan.errors import InputError
 
 WARM_UP = 10
@@ -41,5 +41,5 @@ class Average(keras.Layer):
 
     def apply(self, network: keras.Model, x: Tensor) -> Tensor:
         """The output of the network that is being averaged, at the averaged weights."""
-        with keras.StatelessScope(self.mapping):
+        with frozen(self.mapping):
             return network(x, training=False)

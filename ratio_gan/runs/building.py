@@ -7,6 +7,7 @@ from ratio_gan import losses, networks, penalties
 from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
+from ratio_gan.runs import precision
 from ratio_gan.runs.settings import Settings
 from ratio_gan.sampling import check_seed
 
@@ -16,9 +17,10 @@ def build(settings: Settings, samples: np.ndarray, origin: np.ndarray | None = N
     if max(settings.beta_1, settings.beta_2) >= 1:
         raise InputError("--beta_1 and --beta_2 must be below 1.")
     keras.utils.set_random_seed(check_seed(settings.seed))
-    generator, discriminator = _networks(settings, samples)
-    if origin is not None:
-        generator = networks.from_origin(generator, origin, settings.width)
+    with precision.policy(precision.resolve(settings.precision, samples.shape[1:])):
+        generator, discriminator = _networks(settings, samples)
+        if origin is not None:
+            generator = networks.from_origin(generator, origin, settings.width)
     gan = RatioGAN(generator, discriminator, origin=origin, average_decay=settings.average_decay, seed=settings.seed)
     gan.compile(
         loss=losses.choose(settings.loss, settings.omega, settings.rho),

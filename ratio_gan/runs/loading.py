@@ -12,10 +12,9 @@ from ratio_gan.data.samples import digest
 from ratio_gan.errors import InputError
 from ratio_gan.estimation import estimator
 from ratio_gan.estimation.refining import refine
-from ratio_gan.export import SavedSampler
 from ratio_gan.model import RatioGAN
 from ratio_gan.runs.settings import RefiningOptions
-from ratio_gan.sampling import Sampler
+from ratio_gan.sampling import Sampler, exports
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder
 
@@ -32,7 +31,7 @@ def load(path: str | Path) -> Any:
     if not run.path.exists():
         raise InputError(f"There is no model at {path}. Give a run folder, a .keras file or a SavedModel.")
     if (run.path / "saved_model.pb").is_file():
-        return SavedSampler(run.path)
+        return exports().SavedSampler(run.path)
     if (run.path / estimator.RECORD).is_file():
         return estimator.RatioEstimator.load(run.path)
     if run.path.is_file():

@@ -10,6 +10,8 @@ from ratio_gan.errors import InputError, unknown
 REQUIRED: Any = dataclasses.MISSING
 
 PENALTIES = ("max", "gp", "gp_one_sided", "r1", "r2", "clip", "none")
+PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
+STRATEGIES = ("auto", "mirrored", "multi_worker", "tpu")
 
 DATA_HELP = "fashion-mini, ring, grid, spiral, tfds:NAME, a folder, a zip or tar archive, or an .npy, .npz or IDX file."
 FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights."
@@ -98,6 +100,9 @@ class Settings(ReadingOptions, LossOptions):
     beta_1: float = setting(0.0, "Adam's.", at_least=0)
     beta_2: float = setting(0.99, "Adam's.", at_least=0)
     average_decay: float = setting(0.999, "The decay of the generator's average. 0: no averaging.", at_least=0)
+
+    precision: str = setting("auto", "The networks' arithmetic. auto: the fastest that is native.", choices=PRECISIONS)
+    strategy: str = setting("auto", "How to use several devices. auto: all the local GPUs.", choices=STRATEGIES)
 
     features: str = setting("inception-v3", FEATURES_HELP)
     eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0)

@@ -4,35 +4,39 @@ import contextlib
 import dataclasses
 import importlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 from tqdm.auto import tqdm
 
 import ratio_gan
-from ratio_gan import callbacks, data, files, progress
+from ratio_gan import backend, callbacks, data, files, progress, sampling
+from ratio_gan.backend.common import check_divisible
 from ratio_gan.callbacks.periodic import Logs
 from ratio_gan.data.samples import digest
 from ratio_gan.data.sources import DEFAULT_SIDE
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
 from ratio_gan.model.loop import Loop
-from ratio_gan.runs import curves
+from ratio_gan.runs import curves, precision
 from ratio_gan.runs.building import build
 from ratio_gan.runs.settings import PAPER_SIDE, Settings, resolve
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
 
 # These may change between two starts of one run, as long as what they lead to does not.
-_FREE = ("steps", "run_dir", "data", "origin", "image_size", "skip_bad", "features")
+_FREE = ("steps", "run_dir", "data", "origin", "image_size", "skip_bad", "features", "strategy")
 
 
 def train(given: Mapping[str, Any]) -> RatioGAN:
     """Trains with the `given` fields of `Settings`, and leaves a whole run folder."""
     asked = Settings(**given)
     run = RunFolder(asked.run_dir)
-    _refuse_foreign(run)
+    with backend.strategy_scope(asked.strategy):
+        replicas = backend.Replicas()
+    if replicas.is_chief:
+        _refuse_foreign(run)
     side = PAPER_SIDE if asked.preset == "paper" else DEFAULT_SIDE
     dataset = data.read(asked.data, asked.image_size, skip_bad=asked.skip_bad, default_side=side)
     print(f"Data: {dataset}")
@@ -41,11 +45,12 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
         origin = data.read(asked.origin, skip_bad=asked.skip_bad, default_side=side)
         print(f"Origin: {origin}")
 
-    with locked(run.path):
-        files.remove_scratch(run.samples)
+    with locked(run.path) if replicas.is_chief else contextlib.nullcontext():
         stored = run.read_config()
         settings = resolve({**_inherited(stored), **given}, dataset.samples.shape[1:])
-        gan = build(settings, dataset.samples, origin.samples if origin else None)
+        settings = _with_precision(settings, stored, dataset.samples.shape[1:])
+        with replicas.scope():
+            gan = build(settings, dataset.samples, origin.samples if origin else None)
         settings = dataclasses.replace(settings, loss=str(gan.loss))
         batches = data.batches(dataset.samples, settings.batch_size, settings.seed)
         quality = None
@@ -60,21 +65,21 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
         }
         if stored:
             _refuse_other_run(run, stored, settings, inputs)
-        run.write_config(
-            {
-                "settings": dataclasses.asdict(settings),
-                "given": sorted(given),
-                "inputs": inputs,
-                "versions": _versions(),
-            }
-        )
+        check_divisible([range(settings.batch_size)], replicas.count)
+        if replicas.is_chief:
+            files.remove_scratch(run.samples)
+            config = {"settings": dataclasses.asdict(settings), "given": sorted(given), "inputs": inputs}
+            run.write_config({**config, "versions": _versions()})
+        shared = f" over {replicas.count} replicas" if replicas.count > 1 else ""
         print(
             f"Training: {settings.loss}, {settings.generator_objective}, {gan.penalty}, "
-            f"width {settings.width}, batch {settings.batch_size}"
+            f"width {settings.width}, batch {settings.batch_size}{shared}, {settings.precision}"
         )
         _fit(gan, batches, settings, quality)
-        gan.export(run.saved_model)
-        curves.draw(run)
+        if replicas.is_chief:
+            curves.draw(run)
+            if sampling.can_export():
+                gan.export(run.saved_model)
     return gan
 
 
@@ -95,6 +100,12 @@ def _fit(gan: RatioGAN, batches: data.Batches, settings: Settings, quality: call
             _Progress(settings.steps, quality),
         ],
     )
+
+
+def _with_precision(settings: Settings, stored: Mapping[str, Any] | None, shape: Sequence[int]) -> Settings:
+    """`auto` is settled once, so that a run keeps its precision when it resumes on other hardware."""
+    asked = stored["settings"]["precision"] if stored and settings.precision == "auto" else settings.precision
+    return dataclasses.replace(settings, precision=precision.resolve(asked, shape))
 
 
 def _inherited(stored: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -129,7 +140,7 @@ def _versions() -> dict[str, str]:
 class _Progress(keras.callbacks.Callback):
     """One bar for the whole run, with each score printed above it."""
 
-    order = 2
+    order, chief_only = 2, True
 
     def __init__(self, steps: int, quality: callbacks.Quality | None) -> None:
         super().__init__()

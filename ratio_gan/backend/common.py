@@ -1,0 +1,39 @@
+"""What the back ends share."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import keras
+from keras.src.backend.common.stateless_scope import get_stateless_scope
+
+from ratio_gan.errors import InputError
+
+Tensor: TypeAlias = Any
+
+
+def frozen(values: Iterable[tuple[keras.Variable, Any]] = ()) -> keras.StatelessScope:
+    """A scope that gives variables these values and discards assignments. Unlike Keras's own, it can be nested."""
+    scope, outer = keras.StatelessScope(list(values), collect_losses=True), get_stateless_scope()
+    scope.state_mapping = {**(outer.state_mapping if outer else {}), **scope.state_mapping}
+    return scope
+
+
+@contextlib.contextmanager
+def overridden(network: keras.Layer, kind: type, **attributes: Any) -> Iterator[None]:
+    """Sets attributes of the network's layers of one kind, for a trace. What is saved does not change."""
+    with contextlib.ExitStack() as stack:
+        for layer in network._flatten_layers():
+            for name, value in attributes.items() if isinstance(layer, kind) else ():
+                stack.callback(setattr, layer, name, getattr(layer, name))
+                setattr(layer, name, value)
+        yield
+
+
+def check_divisible(batches: Sequence[Any], replicas: int) -> None:
+    for batch in batches:
+        if len(batch) % replicas:
+            raise InputError(
+                f"A batch of {len(batch)} samples does not divide among {replicas} replicas. "
+                f"Make every batch a multiple of {replicas}."
+            )

@@ -1,0 +1,30 @@
+"""Seeded noise in NumPy that equals TensorFlow's `stateless_normal`, so a seed means one thing everywhere."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+_MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
+_SEEDING_KEY, _LOW = (0x3EC8F720, 0x02461E29), 0xFFFFFFFF
+
+
+def normal(shape: Sequence[int], seed: int) -> np.ndarray:
+    """Standard normal float32 that depends on `seed` alone. More rows leave the first ones unchanged."""
+    size = math.prod(shape)
+    mixed = _philox(np.array([[seed], [0], [0], [0]], np.uint64), _SEEDING_KEY)[:, 0].tolist()
+    counters = np.zeros((4, math.ceil(size / 4)), np.uint64)
+    counters[0], counters[2], counters[3] = np.arange(counters.shape[1]), mixed[2], mixed[3]
+    uniform = (_philox(counters, mixed[:2]).T.reshape(-1, 2) % 2**23).astype(np.float32) / 2**23
+    radius, angle = np.sqrt(-2 * np.log(np.maximum(uniform[:, 0], 1e-7))), 2 * np.pi * uniform[:, 1]
+    return np.stack([radius * np.sin(angle), radius * np.cos(angle)], axis=1).ravel()[:size].reshape(shape)
+
+
+def _philox(counters: np.ndarray, key: Sequence[int]) -> np.ndarray:
+    """Philox-4×32-10 (Salmon et al., 2011), for each column of four words."""
+    a, b, c, d = counters
+    for turn in range(10):
+        first, second = ((part + turn * step) & _LOW for part, step in zip(key, _KEY_STEPS, strict=True))
+        left, right = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
+        a, b, c, d = (right >> 32) ^ b ^ first, right & _LOW, (left >> 32) ^ d ^ second, left & _LOW
+    return np.stack([a, b, c, d])

@@ -1,0 +1,120 @@
+"""Other devices and the other back end, against one TensorFlow device."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import ratio_gan as rg
+from ratio_gan import noise
+from ratio_gan.storage.logs import read_rows
+from tests.helpers import IMAGES, ROOT, python, state
+from tools.kill_training import wait_for
+
+SCENARIO = str(Path(__file__).with_name("scenario.py"))
+TRAIN = "train --data x.npy --width 2 --batch_size 8 --log_every 5 --checkpoint_every 5 --precision float32"
+
+
+@contextlib.contextmanager
+def started(*jobs):
+    """A process for each (arguments, environment)."""
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for arguments, environment in jobs:
+            environment = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
+            processes.append(stack.enter_context(subprocess.Popen([sys.executable, *arguments], env=environment)))
+            stack.callback(processes[-1].kill)
+        yield processes
+
+
+def finish(*jobs):
+    with started(*jobs) as processes:
+        assert [process.wait(300) for process in processes] == [0] * len(jobs)
+
+
+def workers(arguments):
+    """Two jobs on loopback. Each one's index replaces {} in the arguments."""
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
+    configs = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in (0, 1)]
+    return [([part.format(index) for part in arguments], {"TF_CONFIG": configs[index]}) for index in (0, 1)]
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    out = tmp_path_factory.mktemp("alone") / "out"
+    finish(([SCENARIO, "none", "1", str(out)], {}))
+    return np.load(f"{out}.npz")
+
+
+@pytest.mark.parametrize(
+    ("backend", "strategy", "replicas"),
+    [("tensorflow", "mirrored", 2), ("tensorflow", "multi_worker", 2), ("jax", "auto", 1), ("jax", "auto", 2)],
+)
+def test_the_same_weights_as_one_device(backend, strategy, replicas, alone):
+    if strategy == "multi_worker":
+        finish(*workers([SCENARIO, strategy, "1", "out{}"]))
+    else:
+        finish(([SCENARIO, strategy, str(replicas), "out0"], {"KERAS_BACKEND": backend}))
+    found = np.load("out0.npz")
+    assert found["replicas"] == replicas
+    for name in ("weights", "penalty", "samples"):
+        np.testing.assert_allclose(found[name], alone[name], atol=1e-5, rtol=0)
+    np.testing.assert_allclose(rg.load("out0.keras").sample(5, 1), alone["samples"], atol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_float16_scales_its_loss_on_two_devices(backend, alone):
+    finish(([SCENARIO, "mirrored", "2", "out", "mixed_float16"], {"KERAS_BACKEND": backend}))
+    gan = rg.load("out.keras")
+    assert np.isfinite(state(gan)).all() and all(optimizer.iterations > 0 for optimizer in gan.optimizer.optimizers)
+
+
+def test_two_workers_resume_after_one_is_killed(cli):
+    np.save("x.npy", IMAGES)
+    line = f"{TRAIN} --eval_samples 0 --learning_rate 1e-4 --steps 60 --strategy multi_worker --run_dir"
+    with started(*workers(f"-m ratio_gan {line} broken".split())) as (chief, other):
+        wait_for(Path("broken/checkpoints/step-000000010.keras").exists, chief)
+        other.kill()
+    assert rg.load("broken").step < 60
+    for run in ("broken", "whole"):
+        finish(*workers(f"-m ratio_gan {line} {run}".split()))
+    np.testing.assert_array_equal(state(rg.load("broken")), state(rg.load("whole")))
+    assert [row["step"] for row in read_rows(Path("broken/metrics.jsonl"))] == list(range(5, 65, 5))
+    assert rg.load("broken/saved_model").sample(2).shape == (2, 8, 8, 1)
+
+
+def test_a_run_moves_between_the_back_ends(cli):
+    np.save("x.npy", IMAGES)
+    line = f"{TRAIN} --eval_samples 2 --run_dir run --omega sqrt(r) --rho 1/(1+z) --spectral_norm"
+    lines = [f"{line} --steps 5", "sample --model run --out jax.npy", "losses --loss A2", "audit --model run --steps 5"]
+    calls = "".join(f"assert main({line.split()}) == 0;" for line in lines)
+    printed = python(
+        f"import sys; sys.modules['tensorflow'] = None; from ratio_gan.cli import main; {calls}", KERAS_BACKEND="jax"
+    )
+    assert "needs TensorFlow" in printed and "∫(√g−√f)²" in printed
+    cli("export --model run --out export")
+    assert np.abs(255 * rg.load("export").sample(64) - np.load("jax.npy")).max() < 0.51
+
+    assert "Resuming at step 5" in cli(f"{line} --steps 10")
+    python("import ratio_gan as rg; rg.load('run').export('export')", KERAS_BACKEND="jax")
+    np.testing.assert_allclose(rg.load("export").sample(7), rg.load("run").sample(7), atol=1e-5)
+
+
+def test_another_back_end_or_missing_devices_get_a_plain_message(cli, monkeypatch):
+    assert "needs TF_CONFIG" in cli("train --data ring --run_dir run --strategy multi_worker", status=2)
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    assert "Set KERAS_BACKEND to tensorflow or jax" in cli("losses", status=2)
+
+
+@pytest.mark.parametrize("seed", [0, 7, 2**31 - 1])
+def test_noise_is_tensorflows(seed):
+    expected = tf.random.stateless_normal((1001, 3), [seed, 0], alg="philox")
+    np.testing.assert_allclose(noise.normal((1001, 3), seed), expected, atol=1e-5)
