@@ -32,8 +32,8 @@ def measure(shift: float) -> dict[str, float]:
     return {
         "JS": critic.divergence(classic, fresh_real, fresh) / 2,
         "W₁": critic.divergence(wasserstein, fresh_real, fresh) / lipschitz,
-        "CrossEntropy, minimax": gradient(classic, "minimax"),
-        "CrossEntropy, log D trick": gradient(classic, "non_saturating"),
+        "JS, minimax": gradient(classic, "minimax"),
+        "JS, log D trick": gradient(classic, "non_saturating"),
         "Wasserstein": gradient(wasserstein, "minimax") / lipschitz,
     }
 
@@ -55,7 +55,7 @@ def main(_: list[str]) -> None:
     gradients.set_title("The generator's gradient")
     for axes in figure.axes:
         axes.set_xlabel("θ")
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="lower left" if axes is gradients else "best")
         axes.grid(alpha=0.3)
     pictures.save(figure, Path(OUT.value))
 

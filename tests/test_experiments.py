@@ -18,4 +18,4 @@ def test_a_wasserstein_critic_finds_the_exact_distance():
 def test_far_apart_only_the_minimax_gradient_vanishes():
     found = moving_apart.measure(10)
     assert found["JS"] == pytest.approx(np.log(2), abs=1e-3) and found["W₁"] == pytest.approx(10, rel=0.15)
-    assert found["CrossEntropy, minimax"] < 1e-2 and min(found["CrossEntropy, log D trick"], found["Wasserstein"]) > 0.5
+    assert found["JS, minimax"] < 1e-2 and min(found["JS, log D trick"], found["Wasserstein"]) > 0.5

@@ -151,6 +151,8 @@ def main(_: list[str]) -> None:
         for key, pipe in pipes.items():
             pipe.send(True)
             turns[key].append(pipe.recv())
+    for pipe in pipes.values():
+        pipe.send(False)
     times = {key: statistics.median(seconds for seconds, _ in found[1:]) for key, found in turns.items()}
     print(
         f"{'':20}{'ms':>7}{'peak MiB':>10}{'of limit':>10}", *(f"{'× ours, ' + name:>18}" for name in PRECISIONS.value)

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ratio_gan.backend import cpu_kernels
 from ratio_gan.backend.common import Tensor, check_divisible, overridden
 from ratio_gan.errors import InputError
 
@@ -115,6 +116,8 @@ class Replicas:
             synchronized = {"synchronized": True} if self.count > 1 else {}
             with overridden(model, keras.layers.BatchNormalization, **synchronized):
                 results = self._strategy.run(step, (shares,))
+            if self.count == 1 and not xla and tf.inside_function() and accelerator()[0] == "cpu":
+                cpu_kernels.swap_in(tf.compat.v1.get_default_graph())
             return self._strategy.experimental_local_results(results)[0]
 
         graph = run if model.run_eagerly else _graph(run, jit_compile=xla)

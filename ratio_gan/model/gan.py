@@ -156,9 +156,13 @@ class RatioGAN(Sampler, keras.Model):
     ) -> tuple[Tensor, Tensor]:
         """−J, and all that regularises the discriminator."""
         raw = functools.partial(self._raw, training=training)
-        value = ops.mean(self.loss.phi(raw(real))) + ops.mean(self.loss.psi(raw(generated)))
-        own_losses = _own_losses(self.discriminator)
         critic = penalties.Critic(raw, self.loss.link, inspection.is_samplewise(self.discriminator))
+        if critic.samplewise:  # one pass is cheaper than two
+            on_real, on_generated = ops.split(raw(ops.concatenate([real, generated])), 2)
+        else:
+            on_real, on_generated = raw(real), raw(generated)
+        value = ops.mean(self.loss.phi(on_real)) + ops.mean(self.loss.psi(on_generated))
+        own_losses = _own_losses(self.discriminator)
         return -value, self.penalty(critic, real, generated, mix) + own_losses
 
     def _update_discriminator(self, real: Tensor, generated: Tensor, mix: Tensor) -> tuple[Tensor, Tensor]:

@@ -44,7 +44,8 @@ def prepare(identifier: str | keras.Optimizer | None, network: keras.Model) -> k
     if not network.trainable_weights:
         raise InputError(f"The network {network.name!r} has no trainable weights. Set its trainable to True.")
     optimizer = adam() if identifier is None else keras.optimizers.get(identifier)
-    if network.compute_dtype == "float16" and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+    is_float16 = any(layer.compute_dtype == "float16" for layer in network._flatten_layers())
+    if is_float16 and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     if not optimizer.built:
         optimizer.build(network.trainable_weights)

@@ -1,0 +1,110 @@
+"""The tuned step against the plain one."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import ratio_gan as rg
+from ratio_gan import backend
+from ratio_gan.backend import cpu_kernels
+from ratio_gan.model.feed import draw
+from ratio_gan.runs import precision
+from tests.helpers import IMAGES, state
+
+
+def convolutional(shape=(8, 8, 1), **options):
+    keras.utils.set_random_seed(0)
+    gan = rg.RatioGAN(*rg.networks.dcgan(shape, 4, 2, batch_norm=True))
+    gan.compile("A1a", rg.penalties.MaxGradient(1.0), keras.optimizers.SGD(0.1), keras.optimizers.SGD(0.1), **options)
+    return gan
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "swapped"),
+    [
+        ((3, 8, 12, 3), "float32", "DepthToSpace"),
+        ((2, 2, 2, 1), "float32", "DepthToSpace"),
+        ((16, 8, 12, 6), "bfloat16", "GatherV2"),
+        ((3, 7, 8, 3), "float32", None),
+    ],
+)
+def test_swapped_kernels_give_the_stock_gradients(shape, dtype, swapped):
+    x, kernel = (tf.random.stateless_normal(size, (0, 1), dtype=dtype) for size in (shape, (4, 4, shape[-1], 5)))
+
+    def traced(swap):
+        with tf.GradientTape() as tape:
+            tape.watch([x, kernel])
+            value = tf.nn.conv2d(x, kernel, 2, "SAME") ** 2
+        found = [tf.cast(gradient, "float32") * 1 for gradient in tape.gradient(value, [x, kernel])]
+        if swap:
+            cpu_kernels.swap_in(tf.compat.v1.get_default_graph())
+        return found
+
+    stock, ours = (tf.function(traced, autograph=False).get_concrete_function(swap) for swap in (False, True))
+    used = {
+        operation.type for operation in ours.graph.get_operations() if any(o.consumers() for o in operation.outputs)
+    }
+    assert used & {"DepthToSpace", "GatherV2"} == {swapped} - {None}
+    assert ({"Conv2DBackpropInput", "Conv2DBackpropFilter"} <= used) == (swapped is None)
+    for expected, found in zip(stock(), ours(), strict=True):
+        np.testing.assert_allclose(
+            found, expected, atol=np.abs(expected).max() * (1e-6 if dtype == "float32" else 1e-2)
+        )
+
+
+@pytest.mark.parametrize("options", [{"jit_compile": True}, {"run_eagerly": True}])
+def test_the_convolutional_step_is_the_same_under_xla_and_without_a_graph(options):
+    tuned, other = convolutional(), convolutional(**options)
+    for gan in (tuned, other):
+        gan.fit(IMAGES, batch_size=8, steps_per_epoch=3, verbose=0)
+    np.testing.assert_allclose(state(other), state(tuned), atol=1e-5)
+
+
+def test_the_whole_step_has_static_shapes_under_xla():
+    gan = convolutional()
+    draws = tf.nest.map_structure(tf.constant, (draw(gan, IMAGES[:8], 0),))
+    program = tf.function(gan.train_step, jit_compile=True, autograph=False).experimental_get_compiler_ir(draws)("hlo")
+    assert "convolution" in program and "<=" not in program and "dimension-size" not in program
+
+
+@pytest.mark.parametrize(
+    ("device", "expected"),
+    [
+        (("gpu", 9), "mixed_bfloat16"),
+        (("gpu", 7), "mixed_float16"),
+        (("gpu", 6), "float32"),
+        (("tpu", 0), "mixed_bfloat16"),
+    ],
+)
+def test_auto_precision_follows_the_hardware(device, expected, monkeypatch):
+    monkeypatch.setattr(backend, "accelerator", lambda: device)
+    assert (precision.resolve("auto", (8, 8, 1)), precision.resolve("auto", (8,))) == (expected, "float32")
+
+
+@pytest.mark.parametrize("name", ["mixed_bfloat16", "mixed_float16"])
+def test_a_mixed_run_keeps_its_precision_resumes_exactly_and_exports_in_float32(name, cli, monkeypatch):
+    np.save("x.npy", IMAGES)
+    line = "train --data x.npy --width 2 --eval_samples 0 --run_dir"
+    cli(f"{line} whole --steps 12 --precision {name}")
+    cli(f"{line} parts --steps 6 --precision {name}")
+    assert name in cli(f"{line} parts --steps 12 --precision auto")
+    gan = rg.load("parts")
+    np.testing.assert_array_equal(state(gan), state(rg.load("whole")))
+    assert gan.discriminator.layers[2].dtype_policy.name == name and gan.optimizer.generator.iterations > 0
+    exported = tf.saved_model.load("parts/saved_model")
+    operations = exported.generate.concrete_functions[0].graph.get_operations()
+    assert not any("float16" in output.dtype.name for operation in operations for output in operation.outputs)
+    np.testing.assert_allclose(exported.sample(5, 0), gan.sample(5), atol=1e-5)
+    assert keras.config.dtype_policy().name == "float32"
+
+
+def test_a_float16_step_that_overflows_is_skipped(policy):
+    policy("mixed_float16")
+    gan = convolutional()
+    gan.compile("B1a")
+    gan.discriminator.layers[-1].bias.assign([30.0])
+    before = gan.discriminator.get_weights()
+    gan.train_on_batch(IMAGES[:8])
+    assert all(np.array_equal(*pair) for pair in zip(before, gan.discriminator.get_weights(), strict=True))
+    assert np.isfinite(state(gan)).all() and gan.optimizer.discriminator.dynamic_scale == 2**14
