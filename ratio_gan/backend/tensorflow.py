@@ -68,6 +68,9 @@ def stateful(
 
 
 def _graph(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    # This pass can drop the rule that a variable is read before it is assigned. The penalty would then, now and again,
+    # see a bias that had already been updated. TensorFlow has no switch for one function.
+    tf.config.optimizer.set_experimental_options({"dependency_optimization": False})
     # As in Keras's own fit, Python's control flow is not rewritten.
     return tf.function(tf.autograph.experimental.do_not_convert(lambda *inputs: function(*inputs)), **options)
 

@@ -1,9 +1,12 @@
 """The tuned step against the plain one."""
 
+import functools
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 import ratio_gan as rg
 from ratio_gan import backend
@@ -59,6 +62,30 @@ def test_the_convolutional_step_is_the_same_under_xla_and_without_a_graph(option
     for gan in (tuned, other):
         gan.fit(IMAGES, batch_size=8, steps_per_epoch=3, verbose=0)
     np.testing.assert_allclose(state(other), state(tuned), atol=1e-5)
+
+
+@pytest.mark.parametrize("penalty", [rg.penalties.MaxGradient(), rg.penalties.WGANGP()])
+def test_no_read_of_a_variable_races_with_its_update(penalty):
+    """In the graph that really runs. Such a race changes about one run in twenty, so comparing weights would miss it."""
+    gan = convolutional()
+    gan.compile("B2", penalty)
+    with context.collect_graphs(optimized=True) as graphs:
+        gan.train_on_batch(IMAGES[:8])
+    nodes = {node.name: node for node in max(graphs, key=lambda graph: len(graph.node)).node}
+
+    @functools.cache
+    def ancestors(name):
+        parents = {source.lstrip("^").split(":")[0] for source in nodes[name].input}
+        return frozenset(parents).union(*map(ancestors, parents))
+
+    for name in nodes:  # in order, which keeps the recursion shallow
+        ancestors(name)
+    uses = [node for node in nodes.values() if node.op.endswith("VariableOp")]
+    pairs = [
+        (a.name, b.name) for a in uses if "Assign" in a.op for b in uses if a is not b and a.input[0] == b.input[0]
+    ]
+    assert len(pairs) > 100
+    assert not [(a, b) for a, b in pairs if a not in ancestors(b) and b not in ancestors(a)]
 
 
 def test_the_whole_step_has_static_shapes_under_xla():
