@@ -66,7 +66,7 @@ def test_the_convolutional_step_is_the_same_under_xla_and_without_a_graph(option
 
 @pytest.mark.parametrize("penalty", [rg.penalties.MaxGradient(), rg.penalties.WGANGP()])
 def test_no_read_of_a_variable_races_with_its_update(penalty):
-    """In the graph that really runs. Such a race changes about one run in twenty, so comparing weights would miss it."""
+    """In the graph that really runs. A race changes about one run in twenty, so comparing weights would miss it."""
     gan = convolutional()
     gan.compile("B2", penalty)
     with context.collect_graphs(optimized=True) as graphs:
