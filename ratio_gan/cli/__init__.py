@@ -20,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 2)
     except DivergedError as error:
         return _fail(f"{error} The last good checkpoint is kept.", 1)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 141
     except OSError as error:
         return _fail(error, 1)
     except KeyboardInterrupt:

@@ -15,23 +15,26 @@ from ratio_gan.estimation.pool import Pool
 from ratio_gan.networks import inspection
 
 _FOLDS, _BATCH, _HELD_OUT = 2, 128, 1500
-_IMAGE_WIDTH, _VECTOR_WIDTH, _LEARNING_RATE = 16, 128, 2e-3
+_IMAGE_WIDTH, _VECTOR_WIDTH = 16, 128
 
 
 @dataclasses.dataclass(frozen=True)
 class Critic:
-    """How the critic is fitted. It starts from random weights, so generators trained in any way get the same one.
+    """How the critic is fitted. By default it starts from random weights, so that all generators get the same one.
 
     Attributes:
         count: The most samples taken from either side.
         steps: The most updates. The best on held-out samples is kept.
         network: From samples to one linear unit. By default, the built-in discriminator for their shape.
+        warm: Whether to start from that network's own weights.
     """
 
     count: int = 10_000
     steps: int = 1000
     seed: int = 0
     network: keras.Model | None = None
+    warm: bool = False
+    learning_rate: float = 2e-3
 
     def __post_init__(self) -> None:
         if min(self.count, self.steps) < 1:
@@ -54,13 +57,16 @@ class Critic:
     def fit(self, pool: Pool) -> Fit:
         shape = pool.rows.shape[1:]
         with terms.seeded(self.seed):
-            members = terms.copies(self._network(pool), shape, _FOLDS, "critic")
+            network = self._network(pool)
+            members = terms.copies(network, shape, _FOLDS, "critic")
+        if self.warm:
+            members.set_weights(network.get_weights() * _FOLDS)
 
         def inputs(rows: np.ndarray) -> np.ndarray:
             return samples.as_float(pool.rows[rows], shape)
 
         fitter = Fitter(pool, inputs, losses.get("B2"), self.steps, _BATCH, _HELD_OUT, self.seed)
-        return fitter.fit([terms.Term(members, _LEARNING_RATE, patience=self.steps)])
+        return fitter.fit([terms.Term(members, self.learning_rate, patience=self.steps)])
 
     def protocol(self, pool: Pool) -> dict[str, Any]:
         """What must be equal for two audits to be compared."""
@@ -68,7 +74,8 @@ class Critic:
         built_in = f"dcgan-{_IMAGE_WIDTH}" if samples.is_image(shape) else f"dense-{_VECTOR_WIDTH}"
         return {
             "critic": f"custom:{self.network.name}" if self.network else built_in,
-            "critic_start": "random",
+            "critic_start": "its own" if self.warm else "random",
+            "critic_learning_rate": self.learning_rate,
             "critic_steps": self.steps,
             "critic_real_count": real,
             "critic_generated_count": generated,

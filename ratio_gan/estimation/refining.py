@@ -11,6 +11,7 @@ from keras import ops
 
 from ratio_gan import backend, files, formats, sampling
 from ratio_gan.backend import Tensor
+from ratio_gan.backend.common import overridden
 from ratio_gan.data import samples
 from ratio_gan.errors import InputError
 from ratio_gan.estimation.critic import Critic
@@ -40,7 +41,8 @@ class Refined(sampling.Sampler):
     def call(self, latent: Tensor) -> Tensor:
         drawn = self.generator.call(ops.reshape(latent[..., :-2], (-1, *self.generator.latent_shape)))
         judged = ops.round(drawn * 255) / 255 if samples.is_image(self.sample_shape) else drawn
-        log_ratio = ops.reshape(ops.mean(self.log_ratio(judged), axis=-1), (-1, self.candidates))
+        with overridden(self.log_ratio, keras.Layer, dtype_policy="float32"):
+            log_ratio = ops.reshape(ops.mean(self.log_ratio(judged), axis=-1), (-1, self.candidates))
         # Two squared normals add up to an exponential time. The first of such clocks, at rates 1/r, is the draw.
         winner = ops.argmin(log_ratio + ops.log(ops.sum(ops.square(latent[..., -2:]), axis=-1)), axis=1)
         return ops.take(drawn, winner + self.candidates * ops.arange(ops.shape(latent)[0], dtype="int32"), axis=0)
@@ -49,19 +51,28 @@ class Refined(sampling.Sampler):
         return sampling.in_batches(self._graph, latent, math.ceil(sampling.BATCH / self.candidates))
 
 
-def refine(generator: sampling.Sampler, real: np.ndarray, candidates: int = 10, critic: Critic = Critic()) -> Refined:  # noqa: B008
-    """Fits a critic between the generator and the real data, and returns a sampler that follows its advice."""
+def refine(
+    generator: sampling.Sampler, real: np.ndarray, candidates: int = 10, critic: Critic | None = None
+) -> Refined:
+    """Fits a critic between the generator and the real data, and returns a sampler that follows its advice.
+
+    By default the critic starts as the generator's own discriminator, if it has one. It learns more slowly than an
+    audit's: a sharper one picks the samples whose flaws are hard to see, not those that are missing.
+    """
     if not 1 <= candidates <= MAX_CANDIDATES:
         raise InputError(f"Refining takes from 1 to {MAX_CANDIDATES:,} candidates, not {candidates}.")
     if generator.takes_origin:
         raise InputError("This generator gives one sample for each origin sample, so there is nothing to choose from.")
-    pool = critic.pool(real, generator)
-    return Refined(generator, critic.fit(pool).network if critic.network else _cached(critic, pool), candidates)
+    if critic is None:
+        own = getattr(generator, "discriminator", None)
+        critic = Critic(network=own, warm=True, learning_rate=2e-4) if own else Critic(learning_rate=5e-4)
+    return Refined(generator, _cached(critic, critic.pool(real, generator)), candidates)
 
 
 def _cached(critic: Critic, pool: Pool) -> keras.Model:
     """The fitted critic, kept under a hash of all that it learns from."""
-    key = hashlib.sha256(f"{critic}{critic.protocol(pool)}{samples.digest(pool.rows)}".encode()).hexdigest()
+    arrays = [pool.rows, *map(np.ravel, critic.network.get_weights() if critic.network else ())]
+    key = hashlib.sha256(f"{critic.seed}{critic.protocol(pool)}{[*map(samples.digest, arrays)]}".encode()).hexdigest()
     path = Path(files.cache_folder(f"critics-v{formats.CRITIC_CACHE}"), f"{key[:32]}.keras")
     try:
         return keras.models.load_model(path, safe_mode=True)

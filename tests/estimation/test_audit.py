@@ -75,7 +75,8 @@ def test_the_commands_find_a_runs_data(cli):
     found = json.loads(cli("audit --model run --steps 40 --count 300 --json"))
     assert found["js"] > 2 * found["js_error"] and "ratio_error" in found["online"]
     assert json.loads(Path("run/audit/audit.json").read_text())["js"] == found["js"]
-    cli("sample --model run/saved_model --refine 4 --count 9 --out refined.npy")
+    cli("sample --model run/saved_model --refine 4 --out from_export.npy")
+    cli("sample --model run --refine 4 --count 9 --out refined.npy")
     cli("export --model run --refine 4 --out refined")
     assert rg.load("refined").sample(9) == pytest.approx(np.load("refined.npy"), abs=1e-5)
 
