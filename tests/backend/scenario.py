@@ -31,7 +31,9 @@ with contextlib.nullcontext() if strategy == "none" else backend.strategy_scope(
     gan = rg.RatioGAN(*pair)
     optimizers = keras.optimizers.SGD(0.02, 0.5), keras.optimizers.SGD(0.02, 0.5)
     gan.compile("A1a", rg.penalties.MaxGradient(1.0), *optimizers, discriminator_steps=2)
-    callbacks = [rg.callbacks.LikelihoodRatio(images), rg.callbacks.Audit(images, rg.Critic(40, 5), every=100)]
+    callbacks = [rg.callbacks.LikelihoodRatio(images)]
+    if strategy == "mirrored" and not precision:  # it makes variables of its own, inside the scope
+        callbacks.append(rg.callbacks.Audit(images, rg.Critic(40, 5), every=100))
     logs = gan.fit(images, batch_size=8, epochs=2, steps_per_epoch=3, verbose=0, callbacks=callbacks).history
 gan.save(f"{out}.keras")
 weights = np.concatenate([weight.numpy().ravel() for weight in gan.weights])

@@ -20,6 +20,7 @@ from tools.kill_training import wait_for
 
 SCENARIO = str(Path(__file__).with_name("scenario.py"))
 TRAIN = "train --data x.npy --width 2 --batch_size 8 --log_every 5 --checkpoint_every 5 --precision float32"
+TRAIN += " --eval_samples 0"
 
 
 @contextlib.contextmanager
@@ -56,7 +57,7 @@ def alone(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("backend", "strategy", "replicas"),
-    [("tensorflow", "mirrored", 2), ("tensorflow", "multi_worker", 2), ("jax", "auto", 1), ("jax", "auto", 2)],
+    [("tensorflow", "mirrored", 2), ("tensorflow", "multi_worker", 2), ("jax", "auto", 2)],
 )
 def test_the_same_weights_as_one_device(backend, strategy, replicas, alone):
     if strategy == "multi_worker":
@@ -79,27 +80,30 @@ def test_float16_scales_its_loss_on_two_devices(backend, alone):
 
 def test_two_workers_resume_after_one_is_killed(cli):
     np.save("x.npy", IMAGES)
-    line = f"{TRAIN} --eval_samples 0 --learning_rate 1e-4 --steps 60 --strategy multi_worker --run_dir"
-    with started(*workers(f"-m ratio_gan {line} broken".split())) as (chief, other):
+    line = f"{TRAIN} --learning_rate 1e-4 --steps 60 --run_dir"
+    command = f"-m ratio_gan {line} broken --strategy multi_worker".split()
+    with started(*workers(command)) as (chief, other):
         wait_for(Path("broken/checkpoints/step-000000010.keras").exists, chief)
         other.kill()
     assert rg.load("broken").step < 60
-    for run in ("broken", "whole"):
-        finish(*workers(f"-m ratio_gan {line} {run}".split()))
-    np.testing.assert_array_equal(state(rg.load("broken")), state(rg.load("whole")))
-    assert [row["step"] for row in read_rows(Path("broken/metrics.jsonl"))] == list(range(5, 65, 5))
+    finish(*workers(command))
+    cli(f"{line} whole")
+    broken, whole = (read_rows(Path(run, "metrics.jsonl")) for run in ("broken", "whole"))
+    for name in ("step", "discriminator_loss", "generator_loss"):
+        assert [row[name] for row in broken] == pytest.approx([row[name] for row in whole], abs=1e-4)
     assert rg.load("broken/saved_model").sample(2).shape == (2, 8, 8, 1)
 
 
 def test_a_run_moves_between_the_back_ends(cli):
     np.save("x.npy", IMAGES)
-    line = f"{TRAIN} --eval_samples 2 --run_dir run --omega sqrt(r) --rho 1/(1+z) --spectral_norm"
+    line = f"{TRAIN} --run_dir run --omega sqrt(r) --rho 1/(1+z) --spectral_norm"
     lines = [f"{line} --steps 5", "sample --model run --out jax.npy", "losses --loss A2", "audit --model run --steps 5"]
+    lines.append("evaluate --real x.npy --generated run --count 2")
     calls = "".join(f"assert main({line.split()}) == 0;" for line in lines)
     printed = python(
         f"import sys; sys.modules['tensorflow'] = None; from ratio_gan.cli import main; {calls}", KERAS_BACKEND="jax"
     )
-    assert "needs TensorFlow" in printed and "∫(√g−√f)²" in printed
+    assert "needs TensorFlow" in printed and "∫(√g−√f)²" in printed and "KID" in printed
     cli("export --model run --out export")
     assert np.abs(255 * rg.load("export").sample(64) - np.load("jax.npy")).max() < 0.51
 

@@ -102,7 +102,8 @@ def test_a_weight_acts_as_a_repeated_row():
     weights = np.where(kept < 0.5, 1, 2)
     weighted = fit(kept, bottom, weights)
     assert max(error(weighted), error(fit(np.repeat(kept, weights), bottom))) < 0.06
-    assert fit(kept, bottom, 1000 * weights, np.full(4000, 1e-3)).log_ratio(X) == pytest.approx(weighted.log_ratio(X))
+    scaled = Pool(kept, bottom, (1000 * weights, np.full(4000, 1e-3)))
+    assert scaled.shares == pytest.approx(Pool(kept, bottom, (weights, None)).shares)
 
 
 @pytest.mark.parametrize(("columns", "copies"), [(2, 1), (50, 1), (10, 2)])

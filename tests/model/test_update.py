@@ -66,8 +66,8 @@ def test_samples_come_from_the_average():
 @pytest.mark.parametrize("loss", ["A1a", "B2", "C2", "Hinge"])
 def test_it_learns_a_shifted_normal(loss):
     keras.utils.set_random_seed(0)
-    gan = rg.RatioGAN(*rg.networks.dense((1,), latent_dim=2, width=16, depth=1))
-    gan.compile(loss, rg.penalties.MaxGradient(1.0), keras.optimizers.Adam(3e-3, 0.5), keras.optimizers.Adam(1e-2, 0.5))
+    gan = rg.RatioGAN(*rg.networks.dense((1,), latent_dim=2, width=32, depth=2))
+    gan.compile(loss, rg.penalties.MaxGradient(0.1), *(keras.optimizers.Adam(2e-3, 0.0, 0.99) for _ in range(2)))
     gan.fit(np.random.RandomState(0).normal(2, 0.5, (2000, 1)), batch_size=128, steps_per_epoch=900, verbose=0)
     samples = gan.sample(4000)
     assert samples.mean() == pytest.approx(2, abs=0.15) and samples.std() == pytest.approx(0.5, abs=0.2)
