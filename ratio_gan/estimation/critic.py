@@ -66,7 +66,7 @@ class Critic:
             return samples.as_float(pool.rows[rows], shape)
 
         fitter = Fitter(pool, inputs, losses.get("B2"), self.steps, _BATCH, _HELD_OUT, self.seed)
-        return fitter.fit([terms.Term(members, self.learning_rate, patience=self.steps)])
+        return fitter.fit([terms.Term(members, self.learning_rate, self.steps, self.steps)])
 
     def protocol(self, pool: Pool) -> dict[str, Any]:
         """What must be equal for two audits to be compared."""

@@ -163,7 +163,7 @@ class RatioEstimator:
         if self.network is None:
             return terms.defaults(inputs, self.folds)
         inspection.check_discriminator(self.network, (inputs,), "the table's rows")
-        return [terms.Term(terms.copies(self.network, (inputs,), self.folds, "network"), 0.003, 600)]
+        return [terms.Term(terms.copies(self.network, (inputs,), self.folds, "network"), 0.003, 600, 4800)]
 
     def _use(self, encoding: list[Column], ensemble: keras.Model) -> None:
         self._encoding, self._ensemble, self._graph = encoding, ensemble, backend.compiled(ensemble, ensemble.variables)

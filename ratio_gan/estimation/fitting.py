@@ -19,7 +19,7 @@ from ratio_gan.sampling import in_batches
 
 # The gain that a term must show, in standard errors: to leave r = 1, and to join others.
 _FIRST_EVIDENCE, _FURTHER_EVIDENCE = 2.0, 0.5
-_PATIENCES = 8  # the most that a term gets on a small table, in multiples of its patience
+_SMALL_TABLE = 80_000  # rows. A larger one gets more steps in proportion
 _PROGRESS, _LEAST_PROGRESS = 0.1, 1e-4  # what earns more steps: in standard errors, and in nats
 
 
@@ -81,7 +81,7 @@ class Fitter:
         own = np.arange(len(rows)), self.pool.folds[rows]
         before = self._so_far[rows][own]
         step, deadline, milestone, best = 0, term.patience, 0.0, _Best()
-        limit = min(self.max_steps, term.patience * max(_PATIENCES, len(self.pool.rows) // 10_000))
+        limit = min(self.max_steps, term.steps * max(1, len(self.pool.rows) // _SMALL_TABLE))
         with progress.bar(f"Fitting ({term.network.name})", None, "step") as bar:
             while step < min(limit, deadline):
                 for _ in range(stretch := min(max(5, math.ceil(step / 4)), limit - step)):

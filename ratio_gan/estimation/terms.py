@@ -20,12 +20,14 @@ class Term:
 
     Attributes:
         patience: The fewest steps that it gets to show a gain.
+        steps: The most that it gets on a small table.
         xla: Whether to compile it with XLA, which suits small dense layers.
     """
 
     network: keras.Model
     learning_rate: float
     patience: int
+    steps: int
     xla: bool = False
 
 
@@ -49,9 +51,9 @@ def defaults(inputs: int, members: int) -> list[Term]:
     quadratic = total(dense(x, rank, 1) * dense(x, rank, 0))
     perceptron = total(dense(dense(dense(x, _WIDTH, 1.5, "silu"), _WIDTH, 1.5, "silu"), 1, 0))
     return [
-        Term(keras.Model(x, linear(), name="linear"), 0.01, 100, xla=True),
-        Term(keras.Model(x, linear() + quadratic, name="quadratic"), 0.02, 200, xla=True),
-        Term(keras.Model(x, linear() + perceptron, name="perceptron"), 0.005, 600, xla=True),
+        Term(keras.Model(x, linear(), name="linear"), 0.01, 100, 800, xla=True),
+        Term(keras.Model(x, linear() + quadratic, name="quadratic"), 0.02, 200, 1600, xla=True),
+        Term(keras.Model(x, linear() + perceptron, name="perceptron"), 0.005, 600, 2400, xla=True),
     ]
 
 
