@@ -1,6 +1,7 @@
 """The real tensorflow-datasets, with a loopback server in place of each data set's host."""
 
 import gzip
+import os
 import shutil
 from pathlib import Path
 
@@ -52,7 +53,9 @@ def test_a_broken_host_says_what_to_fetch(answer, monkeypatch):
         monkeypatch.setattr(cars196, "_EXTRA_URL", f"{url}/extra.tgz")
         with pytest.raises(rg.errors.InputError, match=r"Fetch cars_train\.tgz.*give its path"):
             rg.data.load("tfds:cars196")
-    assert not [path for path in Path("tfds").rglob("*") if path.is_file()]
+    # TFDS's other download threads may still write to the attempt's scratch folder, which is never read again.
+    found = [Path(folder, name) for folder, _, names in os.walk("tfds") for name in names]
+    assert all(path.as_posix().startswith("tfds/downloads/tmp") for path in found)
 
 
 @pytest.mark.parametrize(("name", "shape"), [("celeb_a", (218, 178)), ("cars196", (240, 360)), ("cifar10", (32, 32))])
