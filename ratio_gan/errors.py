@@ -39,5 +39,6 @@ def suggest(name: object, choices: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
-def unsupported_backend(name: str) -> InputError:
-    return InputError(f"ratio_gan does not run on Keras's {name!r} back end. Set KERAS_BACKEND to tensorflow or jax.")
+def check_backend(name: str) -> None:
+    if name not in ("tensorflow", "jax"):
+        raise InputError(f"ratio_gan does not run on Keras's {name!r} back end. Set KERAS_BACKEND to tensorflow or jax.")

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 import keras
 
 from ratio_gan.backend.common import Tensor, frozen
-from ratio_gan.errors import unsupported_backend
+from ratio_gan.errors import check_backend
 
-if keras.backend.backend() not in ("tensorflow", "jax"):
-    raise unsupported_backend(keras.backend.backend())
+check_backend(keras.backend.backend())
 if TYPE_CHECKING:
     from ratio_gan.backend import tensorflow as _chosen
 else:

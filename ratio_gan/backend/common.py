@@ -1,7 +1,7 @@
 """What the back ends share."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import keras
@@ -30,10 +30,15 @@ def overridden(network: keras.Layer, kind: type, **attributes: Any) -> Iterator[
         yield
 
 
-def check_divisible(batches: Sequence[Any], replicas: int) -> None:
-    for batch in batches:
-        if len(batch) % replicas:
+def in_float32(network: keras.Layer) -> contextlib.AbstractContextManager:
+    """For a trace, the network computes in float32 whatever it trains in, so that an export runs anywhere."""
+    return overridden(network, keras.Layer, dtype_policy="float32")
+
+
+def check_divisible(batch_sizes: Iterable[int], replicas: int) -> None:
+    for size in batch_sizes:
+        if size % replicas:
             raise InputError(
-                f"A batch of {len(batch)} samples does not divide among {replicas} replicas. "
+                f"A batch of {size} samples does not divide among {replicas} replicas. "
                 f"Make every batch a multiple of {replicas}."
             )

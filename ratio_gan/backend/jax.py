@@ -105,7 +105,7 @@ class Replicas:
         graph = stateful(step, [variable for owner in owners for variable in owner.variables])
 
         def call(batches: Any) -> Any:
-            check_divisible(jax.tree.leaves(batches), self.count)
+            check_divisible(map(len, jax.tree.leaves(batches)), self.count)
             with jax.disable_jit(bool(model.run_eagerly)):
                 return graph(jax.tree.map(self._shard, batches))
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -25,7 +25,8 @@ def vjp(function: Callable[[], Any], variables: Sequence[keras.Variable]) -> tup
         value = function()
 
     def pullback(cotangent: Any) -> list[Tensor]:
-        return tape.gradient(value, sources, cotangent, unconnected_gradients="zero")
+        gradients = tape.gradient(value, sources, cotangent, unconnected_gradients="zero")
+        return [tf.convert_to_tensor(gradient) for gradient in gradients]  # an embedding's come as slices
 
     return value, pullback
 
@@ -89,6 +90,22 @@ def replica_max(value: Tensor) -> Tensor:
     return tf.where(owner == tf.cast(context.replica_id_in_sync_group, "int32"), count * value, 0.0)
 
 
+@contextlib.contextmanager
+def _own_noise(model: keras.Model, replicas: int) -> Iterator[None]:
+    """For a trace, folds the replica's number into the seeds of layers such as Dropout, which all replicas share."""
+
+    def folded(draw: Callable[..., Tensor], *options: Any, **named: Any) -> Tensor:
+        seed = tf.convert_to_tensor(draw(*options, **named))
+        return seed + tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, seed.dtype) * [1 << 20, 0]
+
+    with contextlib.ExitStack() as stack:
+        for source in {source for layer in model._flatten_layers() for source in layer._seed_generators}:
+            if replicas > 1:
+                source.next = functools.partial(folded, source.next)
+                stack.callback(delattr, source, "next")
+        yield
+
+
 def _replica_count() -> int:
     return tf.distribute.get_strategy().num_replicas_in_sync
 
@@ -117,7 +134,7 @@ class Replicas:
 
         def run(shares: Any) -> Any:
             synchronized = {"synchronized": True} if self.count > 1 else {}
-            with overridden(model, keras.layers.BatchNormalization, **synchronized):
+            with overridden(model, keras.layers.BatchNormalization, **synchronized), _own_noise(model, self.count):
                 results = self._strategy.run(step, (shares,))
             if self.count == 1 and not xla and tf.inside_function() and accelerator()[0] == "cpu":
                 cpu_kernels.swap_in(tf.compat.v1.get_default_graph())
@@ -141,7 +158,7 @@ class Replicas:
     def _shares(self, batches: Any) -> Any:
         if self.count == 1:
             return tf.nest.map_structure(tf.constant, batches)
-        check_divisible(tf.nest.flatten(batches), self.count)
+        check_divisible(map(len, tf.nest.flatten(batches)), self.count)
 
         def share(context: Any) -> Any:
             index = context.replica_id_in_sync_group

@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ratio_gan.errors import CollapseWarning, DamagedCheckpointWarning, InputError, unsupported_backend
+from ratio_gan.errors import CollapseWarning, DamagedCheckpointWarning, InputError, check_backend
 
 
 @contextlib.contextmanager
@@ -53,8 +53,7 @@ def native_logs() -> Iterator[None]:
 
 def import_keras() -> None:
     """TensorFlow prints a few lines while it loads, before it reads its log level."""
-    if (name := os.environ.get("KERAS_BACKEND") or "tensorflow") not in ("tensorflow", "jax"):
-        raise unsupported_backend(name)
+    check_backend(os.environ.get("KERAS_BACKEND") or "tensorflow")
     try:
         with native_logs():
             import keras  # noqa: F401

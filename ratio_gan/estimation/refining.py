@@ -11,7 +11,7 @@ from keras import ops
 
 from ratio_gan import backend, files, formats, sampling
 from ratio_gan.backend import Tensor
-from ratio_gan.backend.common import overridden
+from ratio_gan.backend.common import in_float32
 from ratio_gan.data import samples
 from ratio_gan.errors import InputError
 from ratio_gan.estimation.critic import Critic
@@ -41,7 +41,7 @@ class Refined(sampling.Sampler):
     def call(self, latent: Tensor) -> Tensor:
         drawn = self.generator.call(ops.reshape(latent[..., :-2], (-1, *self.generator.latent_shape)))
         judged = ops.round(drawn * 255) / 255 if samples.is_image(self.sample_shape) else drawn
-        with overridden(self.log_ratio, keras.Layer, dtype_policy="float32"):
+        with in_float32(self.log_ratio):
             log_ratio = ops.reshape(ops.mean(self.log_ratio(judged), axis=-1), (-1, self.candidates))
         # Two squared normals add up to an exponential time. The first of such clocks, at rates 1/r, is the draw.
         winner = ops.argmin(log_ratio + ops.log(ops.sum(ops.square(latent[..., -2:]), axis=-1)), axis=1)

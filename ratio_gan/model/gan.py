@@ -12,7 +12,7 @@ from keras import ops
 
 from ratio_gan import backend, formats, losses, penalties
 from ratio_gan.backend import Tensor
-from ratio_gan.backend.common import overridden
+from ratio_gan.backend.common import in_float32
 from ratio_gan.data.samples import as_float, is_image
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.model import optimizers
@@ -189,8 +189,7 @@ class RatioGAN(Sampler, keras.Model):
 
     def _infer(self, latent: Tensor, weights: Sequence[tuple[keras.Variable, keras.Variable]] = ()) -> Tensor:
         # The scope also discards updates of layers' seeds, so that sampling never changes a run.
-        # Samples are made in float32 however the model trains, so that an export runs anywhere.
-        with backend.frozen(weights), overridden(self.generator, keras.Layer, dtype_policy="float32"):
+        with backend.frozen(weights), in_float32(self.generator):
             samples = ops.cast(self.generator(latent, training=False), "float32")
         return ops.clip(samples, 0, 1) if is_image(self.sample_shape) else samples
 

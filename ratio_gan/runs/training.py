@@ -65,7 +65,7 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
         }
         if stored:
             _refuse_other_run(run, stored, settings, inputs)
-        check_divisible([range(settings.batch_size)], replicas.count)
+        check_divisible([settings.batch_size], replicas.count)
         if replicas.is_chief:
             files.remove_scratch(run.samples)
             config = {"settings": dataclasses.asdict(settings), "given": sorted(given), "inputs": inputs}

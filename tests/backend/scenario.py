@@ -38,3 +38,10 @@ with contextlib.nullcontext() if strategy == "none" else backend.strategy_scope(
 gan.save(f"{out}.keras")
 weights = np.concatenate([weight.numpy().ravel() for weight in gan.weights])
 np.savez(out, weights=weights, penalty=logs["penalty"], samples=gan.sample(5, 1), replicas=gan.replicas.count)
+
+# Replicas with one mask would sum each column to 0 or 4.
+with gan.replicas.scope():
+    noisy = keras.Sequential([keras.Input((64,)), keras.layers.Dropout(0.5, dtype="float32")])
+noisy.optimizer, noisy.jit_compile = gan.optimizer, False
+step = gan.replicas.step_function(noisy, lambda x: backend.replica_mean(keras.ops.mean(noisy(x, training=True), 0)))
+np.save(f"{out}-masks.npy", 2 * np.asarray(step(np.ones((2, 64), np.float32))))

@@ -14,6 +14,7 @@ import tensorflow as tf
 
 import ratio_gan as rg
 from ratio_gan import noise
+from ratio_gan.backend import strategy_scope
 from ratio_gan.storage.logs import read_rows
 from tests.helpers import IMAGES, ROOT, python, state
 from tools.kill_training import wait_for
@@ -69,6 +70,7 @@ def test_the_same_weights_as_one_device(backend, strategy, replicas, alone):
     for name in ("weights", "penalty", "samples"):
         np.testing.assert_allclose(found[name], alone[name], atol=1e-5, rtol=0)
     np.testing.assert_allclose(rg.load("out0.keras").sample(5, 1), alone["samples"], atol=1e-5)
+    assert set(np.load("out0-masks.npy")) == {0, 2, 4}
 
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
@@ -116,6 +118,27 @@ def test_another_back_end_or_missing_devices_get_a_plain_message(cli, monkeypatc
     assert "needs TF_CONFIG" in cli("train --data ring --run_dir run --strategy multi_worker", status=2)
     monkeypatch.setenv("KERAS_BACKEND", "torch")
     assert "Set KERAS_BACKEND to tensorflow or jax" in cli("losses", status=2)
+
+
+def test_a_tpu_is_sought_by_name_and_only_on_request(cli, monkeypatch):
+    """The connection is a stand-in: the real one contacts other hosts."""
+    sought = []
+
+    def connect(name):
+        sought.append(name)
+        if name == "local":
+            raise ValueError("No devices.")
+        return "resolver"
+
+    monkeypatch.setattr(tf.distribute.cluster_resolver.TPUClusterResolver, "connect", connect)
+    monkeypatch.setattr(tf.distribute, "TPUStrategy", {"resolver": tf.distribute.OneDeviceStrategy("/cpu:0")}.get)
+    monkeypatch.delenv("TPU_NAME", raising=False)
+    with strategy_scope("auto"):
+        assert not sought and not tf.distribute.has_strategy()
+    assert "No TPU was found" in cli("train --data ring --run_dir run --strategy tpu", status=2)
+    monkeypatch.setenv("TPU_NAME", "mine")
+    with strategy_scope("tpu"):
+        assert sought == ["local", "mine"] and tf.distribute.has_strategy()
 
 
 @pytest.mark.parametrize("seed", [0, 7, 2**31 - 1])
