@@ -6,18 +6,16 @@ Every other setting is the default for vectors. Runs that are in the results fil
 """
 
 import itertools
-import multiprocessing
-import os
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from absl import app, flags
 from matplotlib.figure import Figure
 
+from experiments.parallel import run_all
 from ratio_gan import pictures
-from ratio_gan.runs.settings import PENALTIES, resolve
-from ratio_gan.storage.logs import append_row, read_rows
+from ratio_gan.runs.presets import resolve
+from ratio_gan.runs.settings import PENALTIES
 
 RESULTS = flags.DEFINE_string("results", "experiments/results/mode_coverage.jsonl", "One row for each run.")
 OUT = flags.DEFINE_string("out", "docs/images/mode_coverage.png", "The figure.")
@@ -41,12 +39,12 @@ def run(given: dict) -> dict:
     from ratio_gan.runs.building import build
 
     grid = rg.data.read("grid")
-    settings = resolve({"data": "grid", "run_dir": "", **given}, (2,))
-    gan = build(settings, grid.samples)
+    settings = resolve({"data": "grid", "run_dir": "", **given}, grid.samples.shape)
+    gan = build(settings, grid)
     gan.fit(grid.samples, batch_size=settings.batch_size, steps_per_epoch=settings.steps, verbose=0)
     samples = gan.sample(10_000)
     modes, near = rg.metrics.mode_coverage(samples, grid.modes) if np.isfinite(samples).all() else (0, 0.0)
-    return {"settings": given, "modes": modes, "near_mode": near}
+    return {"modes": modes, "near_mode": near}
 
 
 def draw(rows: list[dict], path: Path) -> None:
@@ -67,14 +65,7 @@ def draw(rows: list[dict], path: Path) -> None:
 
 
 def main(_: list[str]) -> None:
-    results = Path(RESULTS.value)
-    done = [row["settings"] for row in read_rows(results)]
-    os.environ |= {"TF_NUM_INTRAOP_THREADS": "1", "TF_NUM_INTEROP_THREADS": "1"}  # one run to a core
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for row in pool.map(run, [given for given in plan(SEEDS.value) if given not in done]):
-            append_row(results, row)
-            print(row, flush=True)
-    draw(read_rows(results), Path(OUT.value))
+    draw(run_all(run, plan(SEEDS.value), Path(RESULTS.value)), Path(OUT.value))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ratio_gan import callbacks, data, errors, losses, metrics, networks, penalties
+    from ratio_gan.augmentation import Augmentation
     from ratio_gan.estimation.auditing import audit
     from ratio_gan.estimation.critic import Critic
     from ratio_gan.estimation.estimator import RatioEstimator
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Augmentation",
     "Critic",
     "RatioEstimator",
     "RatioGAN",
@@ -33,6 +35,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Augmentation": "augmentation",
     "Critic": "estimation.critic",
     "RatioEstimator": "estimation.estimator",
     "RatioGAN": "model",

@@ -41,4 +41,6 @@ def suggest(name: object, choices: Iterable[str]) -> str:
 
 def check_backend(name: str) -> None:
     if name not in ("tensorflow", "jax"):
-        raise InputError(f"ratio_gan does not run on Keras's {name!r} back end. Set KERAS_BACKEND to tensorflow or jax.")
+        raise InputError(
+            f"ratio_gan does not run on Keras's {name!r} back end. Set KERAS_BACKEND to tensorflow or jax."
+        )

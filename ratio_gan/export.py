@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import io
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,36 +13,66 @@ import numpy as np
 import tensorflow as tf
 
 from ratio_gan import files, formats
+from ratio_gan.data.classes import LABEL_STREAM, Classes
+from ratio_gan.data.samples import Labelled
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.sampling import Sampler, in_batches
 
 
 class _Module(tf.Module):
-    """What a SavedModel holds: `generate(latent)` and, where that is noise, `latent` and `sample(count, seed)`."""
+    """What a SavedModel holds: `generate(latent)` and, where that is noise, `latent` and `sample(count, seed)`.
+
+    With classes it has `generate(latent, label)`, and also `sample_class(count, seed, label)` and `classes()`.
+    """
 
     def __init__(self, model: Any) -> None:
         super().__init__()
         call = _from_jax(model) if keras.backend.backend() == "jax" else model.call
-        scalars = [tf.TensorSpec((), "int32", name) for name in ("count", "seed")]
+        classes = model.classes
+        count, seed, label = (tf.TensorSpec((), "int32", name) for name in ("count", "seed", "label"))
+        inputs = [tf.TensorSpec((None, *model.latent_shape), "float32", "latent")]
 
-        @tf.function(input_signature=[tf.TensorSpec((None, *model.latent_shape), "float32", "latent")], autograph=False)
+        def normal(shape: Any, seed: tf.Tensor, stream: int = 0) -> tf.Tensor:
+            return tf.random.stateless_normal(shape, [seed, stream], alg="philox")
+
         def generate(latent: tf.Tensor) -> tf.Tensor:
             return tf.ensure_shape(call(latent), (None, *model.sample_shape))
 
-        @tf.function(input_signature=scalars, autograph=False)
+        def generate_classes(latent: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
+            return generate((latent, tf.gather(tf.range(len(classes)), label)))  # the gather refuses other labels
+
         def latent(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-            return tf.random.stateless_normal((count, *model.latent_shape), [seed, 0], alg="philox")
+            return normal((count, *model.latent_shape), seed)
 
-        @tf.function(input_signature=scalars, autograph=False)
         def sample(count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-            return generate(latent(count, seed))
+            if not classes:
+                return self.generate(latent(count, seed))
+            passed = normal((count, 1), seed, LABEL_STREAM) > classes.thresholds
+            return self.generate(latent(count, seed), tf.reduce_sum(tf.cast(passed, "int32"), axis=1))
 
-        self.generate, self.endpoints = generate, {"serving_default": generate}
+        def sample_class(count: tf.Tensor, seed: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
+            return self.generate(latent(count, seed), tf.fill([count], label))
+
+        def describe() -> dict[str, tf.Tensor]:
+            return {"names": tf.constant(list(classes.names)), "shares": tf.constant(list(classes.shares), "float64")}
+
+        if classes:
+            self.generate = _function(generate_classes, *inputs, tf.TensorSpec((None,), "int32", "label"))
+            self.sample_class, self.classes = _function(sample_class, count, seed, label), _function(describe)
+        else:
+            self.generate = _function(generate, *inputs)
         if not model.takes_origin:
-            self.latent, self.sample = latent, sample
-            self.endpoints["sample"] = sample
-        self.weights = list(generate.get_concrete_function().variables)
+            self.latent, self.sample = _function(latent, count, seed), _function(sample, count, seed)
+        self.weights = list(self.generate.get_concrete_function().variables)
         self.format_version = tf.Variable(formats.EXPORT, trainable=False)
+
+    def endpoints(self) -> dict[str, Any]:
+        others = {name: getattr(self, name) for name in ("sample", "sample_class") if hasattr(self, name)}
+        return {"serving_default": self.generate, **others}
+
+
+def _function(function: Callable[..., Any], *signature: tf.TensorSpec) -> Any:
+    return tf.function(function, input_signature=signature, autograph=False)
 
 
 def _from_jax(model: Any) -> Any:
@@ -70,14 +101,22 @@ class SavedSampler(Sampler):
         graph = self._module.generate.concrete_functions[0]
         self.latent_shape, self.sample_shape = tuple(graph.inputs[0].shape[1:]), tuple(graph.output_shapes[1:])
         self.takes_origin = not hasattr(self._module, "latent")
+        if hasattr(self._module, "classes"):
+            stored = self._module.classes()
+            self.classes = Classes(
+                [name.decode() for name in stored["names"].numpy()], stored["shares"].numpy().tolist()
+            )
 
-    def call(self, latent: tf.Tensor) -> tf.Tensor:
+    def call(self, latent: Labelled) -> tf.Tensor:
         if keras.backend.backend() != "tensorflow":
             raise InputError("Under JAX a SavedModel can only be sampled. Give its run folder or .keras file.")
-        return self._module.generate(latent)
+        return self._generate(latent)
 
-    def generate(self, latent: np.ndarray) -> np.ndarray:
-        return in_batches(self._module.generate, self.as_inputs(latent))
+    def generate(self, latent: Labelled) -> np.ndarray:
+        return in_batches(self._generate, self.as_inputs(latent))
+
+    def _generate(self, latent: Labelled) -> tf.Tensor:
+        return self._module.generate(*tf.nest.flatten(latent))
 
 
 def write(model: Any, path: Path, format: str) -> None:
@@ -98,7 +137,7 @@ def write(model: Any, path: Path, format: str) -> None:
 
 def _write_saved_model(module: _Module, folder: Path) -> None:
     try:
-        tf.saved_model.save(module, str(folder), dict(module.endpoints))
+        tf.saved_model.save(module, str(folder), module.endpoints())
     except tf.errors.OpError as error:
         raise OSError(f"The SavedModel could not be written: {error.message}") from error
 

@@ -9,10 +9,10 @@ _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
 _SEEDING_KEY, _LOW = (0x3EC8F720, 0x02461E29), 0xFFFFFFFF
 
 
-def normal(shape: Sequence[int], seed: int) -> np.ndarray:
-    """Standard normal float32 that depends on `seed` alone. More rows leave the first ones unchanged."""
+def normal(shape: Sequence[int], seed: int, stream: int = 0) -> np.ndarray:
+    """Standard normal float32 that depends on `seed` and `stream` alone. More rows leave the first ones unchanged."""
     size = math.prod(shape)
-    mixed = _philox(np.array([[seed], [0], [0], [0]], np.uint64), _SEEDING_KEY)[:, 0].tolist()
+    mixed = _philox(np.array([[seed], [0], [stream], [0]], np.uint64), _SEEDING_KEY)[:, 0].tolist()
     counters = np.zeros((4, math.ceil(size / 4)), np.uint64)
     counters[0], counters[2], counters[3] = np.arange(counters.shape[1]), mixed[2], mixed[3]
     uniform = (_philox(counters, mixed[:2]).T.reshape(-1, 2) % 2**23).astype(np.float32) / 2**23

@@ -16,25 +16,34 @@ serializable = keras.saving.register_keras_serializable("ratio_gan")
 
 
 @dataclasses.dataclass(frozen=True)
-class Critic:
+class Judge:
     """The discriminator as a penalty sees it.
 
     Attributes:
-        raw: From samples to raw outputs.
+        network: From samples, with any labels, to raw outputs.
         link: From raw outputs to D.
         samplewise: Whether each output is known to depend on its own sample alone.
+        labels: For a conditional model, one for each pair of a real and a generated sample.
     """
 
-    raw: Callable[[Tensor], Tensor]
+    network: Callable[[Any], Tensor]
     link: Callable[[Tensor], Tensor]
     samplewise: bool = False
+    labels: Tensor | None = None
+
+    def raw(self, samples: Tensor) -> Tensor:
+        return self.network(samples if self.labels is None else (samples, self.labels))
+
+    def of_rows(self, rows: Tensor) -> Self:
+        """The judge of a batch made of these rows of the present one."""
+        return self if self.labels is None else dataclasses.replace(self, labels=ops.take(self.labels, rows, axis=0))
 
 
 @dataclasses.dataclass(frozen=True)
 class Penalty:
     """A term added to the discriminator's loss. Its dataclass fields are its configuration."""
 
-    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+    def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
         """The term's value. `mix` holds one uniform draw per sample, shaped to broadcast over it."""
         return ops.zeros((), "float32")
 
@@ -72,11 +81,11 @@ class GradientPenalty(Penalty):
         if self.on not in ("link", "raw"):
             raise unknown("output to penalise", self.on, ("link", "raw"))
 
-    def squared_slopes(self, critic: Critic, x: Tensor) -> Tensor:
+    def squared_slopes(self, judge: Judge, x: Tensor) -> Tensor:
         """‖∇ₓ D(xᵢ)‖² for each sample."""
 
         def output(x: Tensor) -> Tensor:
-            return critic.link(critic.raw(x)) if self.on == "link" else critic.raw(x)
+            return judge.link(judge.raw(x)) if self.on == "link" else judge.raw(x)
 
         _, gradient = backend.input_gradient(output, x)
         return ops.sum(ops.square(gradient), axis=tuple(range(1, ops.ndim(x))))
@@ -86,13 +95,13 @@ class GradientPenalty(Penalty):
 class MaxGradient(GradientPenalty):
     """λ · maxᵢ ‖∇ₓ D(x̂ᵢ)‖², with x̂ᵢ a uniform mix of a real and a generated sample (Zhou et al., 2019)."""
 
-    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+    def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
         mixed = _between(real, generated, mix)
-        slopes = self.squared_slopes(critic, mixed)
-        if critic.samplewise:
+        slopes = self.squared_slopes(judge, mixed)
+        if judge.samplewise:
             # Only the steepest sample has a gradient, so second derivatives are taken for it alone.
-            steepest = ops.take(mixed, ops.argmax(slopes, keepdims=True), axis=0)
-            slopes = self.squared_slopes(critic, steepest)
+            steepest = ops.argmax(slopes, keepdims=True)
+            slopes = self.squared_slopes(judge.of_rows(steepest), ops.take(mixed, steepest, axis=0))
         return self.weight * backend.replica_max(ops.max(slopes))
 
 
@@ -107,8 +116,8 @@ class WGANGP(GradientPenalty):
 
     one_sided: bool = False
 
-    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
-        squares = self.squared_slopes(critic, _between(real, generated, mix))
+    def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        squares = self.squared_slopes(judge, _between(real, generated, mix))
         # The root has no derivative at 0, which a level discriminator reaches.
         excess = ops.where(squares > 0, ops.sqrt(ops.where(squares > 0, squares, 1)), 0) - 1
         return self.weight * ops.mean(ops.square(ops.relu(excess) if self.one_sided else excess))
@@ -118,16 +127,16 @@ class WGANGP(GradientPenalty):
 class R1(GradientPenalty):
     """λ/2 · E_f ‖∇ₓ D(x)‖², on real samples (Mescheder et al., 2018)."""
 
-    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
-        return self.weight / 2 * ops.mean(self.squared_slopes(critic, real))
+    def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        return self.weight / 2 * ops.mean(self.squared_slopes(judge, real))
 
 
 @serializable
 class R2(GradientPenalty):
     """λ/2 · E_g ‖∇ₓ D(y)‖², on generated samples."""
 
-    def __call__(self, critic: Critic, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
-        return self.weight / 2 * ops.mean(self.squared_slopes(critic, generated))
+    def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        return self.weight / 2 * ops.mean(self.squared_slopes(judge, generated))
 
 
 @serializable

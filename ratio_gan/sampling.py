@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ratio_gan import noise
-from ratio_gan.data.samples import as_float, as_pixels, is_image, subset
+from ratio_gan.data.classes import Classes
+from ratio_gan.data.samples import Labelled, as_float, as_pixels, is_image, select, subset, unlabelled
 from ratio_gan.errors import InputError
 
 BATCH = 128
@@ -21,36 +22,64 @@ class Sampler:
     """Anything that turns seeded noise, or samples of an origin data set, into samples.
 
     Attributes:
+        classes: Those of a conditional model, whose inputs are then tuples of noise and labels.
         takes_origin: Whether the generator's inputs are origin samples and not noise.
         origin: Those samples. They are not saved with a model, so set this after loading one.
     """
 
     sample_shape: tuple[int, ...]
     latent_shape: tuple[int, ...]
+    classes: Classes | None = None
     takes_origin = False
     origin: np.ndarray | None = None
 
-    def latent(self, count: int, seed: int) -> np.ndarray:
-        """The inputs behind `sample(count, seed)`. There are no more of them than an origin has."""
+    def latent(self, count: int, seed: int, label: str | int | None = None) -> Labelled:
+        """The inputs behind `sample(count, seed, label)`. There are no more of them than an origin has."""
+        label = None if label is None else self.require_classes().index(label)
         if self.takes_origin:
             return self.as_inputs(subset(self.require_origin(), count, check_seed(seed)))
-        return self._noise(count, check_seed(seed))
+        latent = noise.normal((count, *self.latent_shape), check_seed(seed))
+        if not self.classes:
+            return latent
+        return latent, self.classes.draw(count, seed) if label is None else np.full(count, label, np.int32)
 
-    def generate(self, latent: np.ndarray) -> np.ndarray:
+    def generate(self, latent: Labelled) -> np.ndarray:
         """The samples for these inputs."""
         raise NotImplementedError
 
-    def sample(self, count: int, seed: int = 0) -> np.ndarray:
-        """float32 samples in the data's own range. A larger count extends a smaller one of the same seed."""
+    def sample(self, count: int, seed: int = 0, label: str | int | None = None) -> np.ndarray:
+        """float32 samples in the data's own range. A larger count extends a smaller one of the same seed.
+
+        A conditional model makes the class that `label` names or numbers, or else each as often as the data had it.
+        """
         if count < 1:
             raise InputError(f"The count of samples must be at least 1, not {count}.")
         if self.takes_origin and count > len(self.require_origin()):
             raise InputError(f"The origin has {len(self.require_origin()):,} samples, so it cannot give {count:,}.")
-        return self.generate(self.latent(count, seed))
+        return self.generate(self.latent(count, seed, label))
 
-    def as_inputs(self, latent: np.ndarray) -> np.ndarray:
+    def as_inputs(self, latent: Labelled) -> Labelled:
         """float32, with origin samples scaled as data is."""
-        return as_float(latent, self.latent_shape, "takes") if self.takes_origin else np.asarray(latent, np.float32)
+        if self.takes_origin:
+            return as_float(latent, self.latent_shape, "takes")
+        return self.with_checked_labels(np.asarray(unlabelled(latent), np.float32), latent)
+
+    def as_samples(self, batch: Labelled) -> Labelled:
+        """Real or generated samples as the discriminator takes them."""
+        return self.with_checked_labels(as_float(unlabelled(batch), self.sample_shape), batch)
+
+    def with_checked_labels(self, values: np.ndarray, batch: Labelled) -> Labelled:
+        """`values`, beside the labels of `batch` if this model has classes."""
+        if not self.classes:
+            return values
+        if not isinstance(batch, tuple):
+            raise InputError("This model is conditional. Give it a tuple of the array and its labels.")
+        return values, self.classes.check(batch[1], len(values))
+
+    def require_classes(self) -> Classes:
+        if not self.classes:
+            raise InputError("This model has no classes to choose from. Train one with --conditional.")
+        return self.classes
 
     def require_origin(self) -> np.ndarray:
         if self.origin is None:
@@ -64,9 +93,6 @@ class Sampler:
         """Writes `call` in a form that loads without this package: `saved_model`, `onnx` or `litert`."""
         exports().write(self, Path(filepath), format)
 
-    def _noise(self, count: int, seed: int) -> np.ndarray:
-        return noise.normal((count, *self.latent_shape), seed)
-
 
 def can_export() -> bool:
     return importlib.util.find_spec("tensorflow") is not None
@@ -79,17 +105,17 @@ def exports() -> ModuleType:
     return importlib.import_module("ratio_gan.export")
 
 
-def as_stored(sampler: Sampler, latent: np.ndarray) -> np.ndarray:
+def as_stored(sampler: Sampler, latent: Labelled) -> np.ndarray:
     """The samples as files hold them: images are rounded to 8 bits, a batch at a time to save memory."""
     if not is_image(sampler.sample_shape):
         return sampler.generate(latent)
     return in_batches(lambda batch: as_pixels(sampler.generate(batch)), latent)
 
 
-def in_batches(function: Callable[[np.ndarray], Any], inputs: np.ndarray, size: int = BATCH) -> np.ndarray:
+def in_batches(function: Callable[[Labelled], Any], inputs: Labelled, size: int = BATCH) -> np.ndarray:
     """`function` of all the inputs, computed `size` at a time."""
-    starts = range(0, len(inputs), size)
-    return np.concatenate([np.asarray(function(inputs[start : start + size])) for start in starts])
+    starts = range(0, len(unlabelled(inputs)), size)
+    return np.concatenate([np.asarray(function(select(inputs, slice(start, start + size)))) for start in starts])
 
 
 def check_seed(seed: int) -> int:
@@ -98,11 +124,14 @@ def check_seed(seed: int) -> int:
     return operator.index(seed)
 
 
-def interpolate(latent: np.ndarray, frames: int) -> np.ndarray:
+def interpolate(latent: Labelled, frames: int) -> Labelled:
     """`frames` inputs from each one to the next, both included.
 
     The weights are a cosine and a sine, under which every frame is standard normal, as the ends are.
+    Each path keeps the label that it starts with.
     """
+    if isinstance(latent, tuple):
+        return interpolate(latent[0], frames), np.repeat(latent[1][:-1], frames)
     if len(latent) < 2:
         raise InputError("An interpolation needs at least 2 samples to move between.")
     angle = np.linspace(0, np.pi / 2, frames).reshape(-1, *[1] * (latent.ndim - 1))

@@ -5,7 +5,7 @@ import tensorflow as tf
 from keras import ops
 
 import ratio_gan as rg
-from ratio_gan.penalties import R1, R2, WGANGP, Critic, MaxGradient
+from ratio_gan.penalties import R1, R2, WGANGP, Judge, MaxGradient
 from tests.helpers import IMAGES, small_gan, state
 
 SHAPES = [(3,), (4, 3), (4, 4, 3)]
@@ -28,17 +28,17 @@ def linear(weights):
 @pytest.mark.parametrize("samplewise", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("slope", [0.0, 3.0])
-def test_a_linear_critic_of_known_slope(slope, shape, samplewise):
+def test_a_linear_judge_of_known_slope(slope, shape, samplewise):
     weights = tf.Variable(np.full(shape, slope / np.sqrt(np.prod(shape)), "float32"))
     with tf.GradientTape() as tape:
-        value = MaxGradient(2.0)(Critic(linear(weights), identity, samplewise), *inputs(shape))
+        value = MaxGradient(2.0)(Judge(linear(weights), identity, samplewise), *inputs(shape))
     np.testing.assert_allclose(value, 2 * slope**2, rtol=1e-5)
     np.testing.assert_allclose(tape.gradient(value, weights), 4 * weights, rtol=1e-5)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("slope", [0.0, 0.5, 3.0])
-def test_the_other_penalties_of_a_linear_critic(slope, shape):
+def test_the_other_penalties_of_a_linear_judge(slope, shape):
     weights = tf.Variable(np.full(shape, slope / np.sqrt(np.prod(shape)), "float32"))
     for penalty, expected in [
         (WGANGP(2.0), 2 * (slope - 1) ** 2),
@@ -47,20 +47,20 @@ def test_the_other_penalties_of_a_linear_critic(slope, shape):
         (R2(2.0), slope**2),
     ]:
         with tf.GradientTape() as tape:
-            value = penalty(Critic(linear(weights), identity), *inputs(shape))
+            value = penalty(Judge(linear(weights), identity), *inputs(shape))
         np.testing.assert_allclose(value, expected, rtol=1e-5)
         assert np.isfinite(tape.gradient(value, weights)).all()
 
 
 def test_each_penalty_looks_at_its_own_points():
     real, generated, mix = inputs((3,))
-    critic = Critic(lambda x: ops.sum(x**2, axis=1) / 2, identity)
+    judge = Judge(lambda x: ops.sum(x**2, axis=1) / 2, identity)
     for penalty, expected in [
         (R1(2.0), (real**2).sum(1).mean()),
         (R2(2.0), (generated**2).sum(1).mean()),
         (WGANGP(1.0), ((np.linalg.norm(real + mix * (generated - real), axis=1) - 1) ** 2).mean()),
     ]:
-        np.testing.assert_allclose(penalty(critic, real, generated, mix), expected, rtol=1e-5)
+        np.testing.assert_allclose(penalty(judge, real, generated, mix), expected, rtol=1e-5)
 
 
 def test_spectral_normalisation_divides_by_the_top_singular_value_and_is_differentiated():
@@ -81,10 +81,10 @@ def test_spectral_normalisation_divides_by_the_top_singular_value_and_is_differe
 def test_the_maximum_is_over_mixed_samples_and_sees_the_link(on):
     real, generated, mix = inputs((3,))
     mixed = (1 - mix) * real + mix * generated
-    critic = Critic(lambda x: ops.sum(x**2, axis=1) / 2, ops.exp)
+    judge = Judge(lambda x: ops.sum(x**2, axis=1) / 2, ops.exp)
     factor = np.exp((mixed**2).sum(1)) if on == "link" else 1
     expected = (factor * (mixed**2).sum(1)).max()
-    np.testing.assert_allclose(MaxGradient(1.0, on)(critic, real, generated, mix), expected, rtol=1e-5)
+    np.testing.assert_allclose(MaxGradient(1.0, on)(judge, real, generated, mix), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", rg.losses.NAMED)
@@ -94,7 +94,7 @@ def test_the_steepest_sample_alone_gives_the_whole_batch_s_gradients(name):
 
     def gradients(samplewise):
         with tf.GradientTape() as tape:
-            value = MaxGradient(10.0)(Critic(network, rg.losses.get(name).link, samplewise), *inputs((8, 8, 3)))
+            value = MaxGradient(10.0)(Judge(network, rg.losses.get(name).link, samplewise), *inputs((8, 8, 3)))
         found = tape.gradient(value, network.trainable_weights)
         return np.concatenate([np.ravel(part) for part in found if part is not None])
 

@@ -18,5 +18,5 @@ __all__ = ["Tensor", "frozen"]
 
 vjp, input_gradient, apply = _chosen.vjp, _chosen.input_gradient, _chosen.apply
 compiled, stateful, float64 = _chosen.compiled, _chosen.stateful, _chosen.float64
-Replicas, replica_mean, replica_max = _chosen.Replicas, _chosen.replica_mean, _chosen.replica_max
-strategy_scope, accelerator = _chosen.strategy_scope, _chosen.accelerator
+replica_count, replica_mean, replica_max = _chosen.replica_count, _chosen.replica_mean, _chosen.replica_max
+Replicas, strategy_scope, accelerator = _chosen.Replicas, _chosen.strategy_scope, _chosen.accelerator

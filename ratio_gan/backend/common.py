@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import keras
+import numpy as np
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 
 from ratio_gan.errors import InputError
@@ -33,6 +34,12 @@ def overridden(network: keras.Layer, kind: type, **attributes: Any) -> Iterator[
 def in_float32(network: keras.Layer) -> contextlib.AbstractContextManager:
     """For a trace, the network computes in float32 whatever it trains in, so that an export runs anywhere."""
     return overridden(network, keras.Layer, dtype_policy="float32")
+
+
+def as_arrays(batch: Any) -> Any:
+    if isinstance(batch, tuple):
+        return np.asarray(batch[0], np.float32), np.asarray(batch[1], np.int32)
+    return np.asarray(batch, np.float32)
 
 
 def check_divisible(batch_sizes: Iterable[int], replicas: int) -> None:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 
-from ratio_gan.backend.common import Tensor, check_divisible, frozen
+from ratio_gan.backend.common import Tensor, as_arrays, check_divisible, frozen
 from ratio_gan.errors import InputError
 
 float64 = jax.enable_x64
@@ -54,13 +54,13 @@ def apply(optimizer: keras.Optimizer, gradients: Sequence[Tensor], variables: Se
         variable.assign(value)
 
 
-def compiled(function: Callable[[Tensor], Any], variables: Sequence[keras.Variable]) -> Callable[[np.ndarray], Any]:
+def compiled(function: Callable[[Any], Any], variables: Sequence[keras.Variable]) -> Callable[[Any], Any]:
     @jax.jit
     def pure(values: Sequence[Tensor], batch: Tensor) -> Any:
         with frozen(zip(variables, values, strict=True)):
             return function(batch)
 
-    return lambda batch: pure([variable.value for variable in variables], np.asarray(batch, np.float32))
+    return lambda batch: pure([variable.value for variable in variables], as_arrays(batch))
 
 
 def stateful(
@@ -88,6 +88,10 @@ def replica_mean(values: Any) -> Any:
 
 def replica_max(value: Tensor) -> Tensor:
     return value
+
+
+def replica_count() -> int:
+    return 1
 
 
 class Replicas:

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from ratio_gan.backend import cpu_kernels
-from ratio_gan.backend.common import Tensor, check_divisible, overridden
+from ratio_gan.backend.common import Tensor, as_arrays, check_divisible, overridden
 from ratio_gan.errors import InputError
 
 float64 = contextlib.nullcontext  # a scope in which float64 is available
@@ -42,21 +42,25 @@ def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Ten
 
 def apply(optimizer: keras.Optimizer, gradients: Sequence[Tensor], variables: Sequence[keras.Variable]) -> None:
     """One update by the mean of the replicas' gradients."""
-    if (count := _replica_count()) > 1:
+    if (count := replica_count()) > 1:
         if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):  # it looks for overflow on one replica only
             gradients = replica_mean(gradients)
         gradients = [gradient / count for gradient in gradients]  # optimizers add them up
     optimizer.apply(gradients, variables)
 
 
-def compiled(function: Callable[[Tensor], Any], variables: Sequence[keras.Variable]) -> Callable[[np.ndarray], Any]:
-    """`function` of one float32 batch, which reads these variables, as a graph."""
+def compiled(function: Callable[[Any], Any], variables: Sequence[keras.Variable]) -> Callable[[Any], Any]:
+    """`function` of one float32 batch, with any labels, which reads these variables, as a graph."""
 
     @functools.cache
-    def graph(shape: tuple[int, ...]) -> Callable[[Tensor], Any]:
-        return _graph(function, input_signature=[tf.TensorSpec((None, *shape), "float32")])
+    def graph(signature: Any) -> Callable[[Any], Any]:
+        return _graph(function, input_signature=[signature])
 
-    return lambda batch: graph(batch.shape[1:])(np.asarray(batch, np.float32))
+    def call(batch: Any) -> Any:
+        batch = as_arrays(batch)
+        return graph(tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), batch))(batch)
+
+    return call
 
 
 def stateful(
@@ -78,12 +82,12 @@ def _graph(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
 def replica_mean(values: Any) -> Any:
     """Inside a step, the mean over the replicas of each tensor in `values`."""
-    return tf.distribute.get_replica_context().all_reduce("MEAN", values) if _replica_count() > 1 else values
+    return tf.distribute.get_replica_context().all_reduce("MEAN", values) if replica_count() > 1 else values
 
 
 def replica_max(value: Tensor) -> Tensor:
     """Inside a step, a term whose mean over the replicas is the largest of their values, with that one's gradient."""
-    if (count := _replica_count()) == 1:
+    if (count := replica_count()) == 1:
         return value
     context = tf.distribute.get_replica_context()
     owner = tf.argmax(context.all_gather(tf.stop_gradient(value)[None], axis=0), output_type="int32")
@@ -106,7 +110,8 @@ def _own_noise(model: keras.Model, replicas: int) -> Iterator[None]:
         yield
 
 
-def _replica_count() -> int:
+def replica_count() -> int:
+    """Inside a step, the number of shares like its own that make up the global batch."""
     return tf.distribute.get_strategy().num_replicas_in_sync
 
 

@@ -4,11 +4,9 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
-
 from ratio_gan.callbacks.periodic import Logs, Periodic
 from ratio_gan.data.dataset import Modes
-from ratio_gan.data.samples import subset
+from ratio_gan.data.samples import Labelled, subset
 from ratio_gan.errors import CollapseWarning
 from ratio_gan.estimation import online
 from ratio_gan.estimation.critic import Critic
@@ -34,6 +32,7 @@ class Quality(Periodic):
     """Logs the averaged generator's scores, and prints them unless `fit` is silent.
 
     Images get `fid`, `kid` and `kid_error`. Vectors get `w1`, and with `modes` also `modes` and `near_mode`.
+    Both get `precision`, `recall`, `density` and `coverage`.
 
     Args:
         real, count, features, modes: See `rg.metrics.Scorer`. The feature network is loaded here, before step 1.
@@ -44,7 +43,7 @@ class Quality(Periodic):
 
     def __init__(
         self,
-        real: np.ndarray,
+        real: Labelled,
         count: int = 1000,
         features: Features = "inception-v3",
         every: int | None = None,
@@ -70,13 +69,13 @@ class LikelihoodRatio(Periodic):
     `spread` is the generated samples' standard deviation over the real ones'.
 
     Args:
-        real: The data, of which the same `count` samples are used each time.
+        real: The data, in a tuple with its labels for a conditional model. The same `count` are used each time.
         every: Steps between readings. By default, each epoch.
     """
 
     order = -1
 
-    def __init__(self, real: np.ndarray, count: int = online.COUNT, every: int | None = None) -> None:
+    def __init__(self, real: Labelled, count: int = online.COUNT, every: int | None = None) -> None:
         super().__init__(every)
         self.real, self._collapsed = subset(real, count), False
 
@@ -105,7 +104,7 @@ class Audit(Periodic):
 
     order = -1
 
-    def __init__(self, real: np.ndarray, critic: Critic = Critic(), every: int | None = None) -> None:  # noqa: B008
+    def __init__(self, real: Labelled, critic: Critic = Critic(), every: int | None = None) -> None:  # noqa: B008
         super().__init__(every)
         self.real, self.critic = real, critic
 

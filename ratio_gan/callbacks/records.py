@@ -7,12 +7,12 @@ import numpy as np
 
 from ratio_gan import files, pictures
 from ratio_gan.callbacks.periodic import Logs, Periodic
-from ratio_gan.data.samples import is_image, subset
+from ratio_gan.data.samples import Labelled, is_image, subset, unlabelled
 from ratio_gan.errors import InputError
 from ratio_gan.storage.folder import RunFolder
 from ratio_gan.storage.logs import Events, append_row, drop_rows_after, read_rows
 
-_GRID, _POINTS = 64, 2000
+_GRID, _POINTS, _CLASS_ROWS = 64, 2000, 10
 
 
 class Log(keras.callbacks.Callback):
@@ -42,7 +42,7 @@ class Log(keras.callbacks.Callback):
 
 
 class Previews(Periodic):
-    """Draws the same seed's samples to `samples/` and `tensorboard/` in `run_dir`.
+    """Draws the same seed's samples to `samples/` and `tensorboard/` in `run_dir`, a row to a class if any.
 
     Args:
         real: Vectors to draw behind the generated ones. Images do not use it.
@@ -51,16 +51,22 @@ class Previews(Periodic):
 
     chief_only = True
 
-    def __init__(
-        self, run_dir: str | Path, real: np.ndarray | None = None, every: int | None = None, seed: int = 0
-    ) -> None:
+    def __init__(self, run_dir: str | Path, real: Labelled = None, every: int | None = None, seed: int = 0) -> None:
         super().__init__(every)
         self.run, self.seed = RunFolder(run_dir), seed
+        real = unlabelled(real)
         self.real = None if real is None or is_image(real.shape[1:]) else subset(real, _POINTS)
 
     def act(self, logs: Logs) -> None:
-        latent = self.model.latent(_GRID if is_image(self.model.sample_shape) else _POINTS, self.seed)
-        picture = pictures.picture(self.model.generate(latent), self.real)
+        picture = pictures.picture(self.model.generate(self._latent()), self.real)
         with files.atomic(self.run.samples / f"step-{self.model.step:09}.png") as draft:
             picture.save(draft)
         Events(self.run.tensorboard).image(self.model.step, "samples", picture)
+
+    def _latent(self) -> Labelled:
+        if not is_image(self.model.sample_shape):
+            return self.model.latent(_POINTS, self.seed)
+        if not self.model.classes:
+            return self.model.latent(_GRID, self.seed)
+        rows = np.arange(_CLASS_ROWS) * min(len(self.model.classes), _CLASS_ROWS) // _CLASS_ROWS
+        return self.model.latent(_CLASS_ROWS**2, self.seed)[0], np.repeat(rows, _CLASS_ROWS)

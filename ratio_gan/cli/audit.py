@@ -36,10 +36,11 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     auditing.Audit.check_destination(out)
     model = loading.load_sampler(flags.model, flags.origin)
     real = loading.training_data(flags.model, model.sample_shape, flags.data)
-    audit = auditing.audit(model, real.samples, Critic(flags.count, flags.steps, flags.seed))
+    labelled = real.labelled(model.classes)
+    audit = auditing.audit(model, labelled, Critic(flags.count, flags.steps, flags.seed))
     extra: dict[str, Any] = {}
     if isinstance(model, RatioGAN) and model.compiled:
-        extra |= {"step": model.step, "online": online.readings(model, subset(real.samples, online.COUNT))}
+        extra |= {"step": model.step, "online": online.readings(model, subset(labelled, online.COUNT))}
     if real.labels is not None and audit.real_log_ratio.any():
         classes = collections.Counter(real.class_names[label] for label in real.labels[audit.least_covered()])
         extra["least_covered_classes"] = dict(classes.most_common())

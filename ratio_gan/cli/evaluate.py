@@ -35,4 +35,4 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     size = flags.image_size or (shape[:2] if is_image(shape) else None)
     real = data.read(flags.real, size, skip_bad=flags.skip_bad)
     scores = metrics.Scorer(real.samples, flags.count, flags.features, real.modes)(generated, flags.seed)
-    print(json_line({**scores.values, **scores.protocol}) if flags.json else f"{scores}\n", end="")
+    print(json_line({**scores.values, **scores.protocol}) if flags.json else f"{scores.in_full()}\n", end="")

@@ -1,7 +1,7 @@
 """Train a GAN, or resume its run.
 
-Defaults in brackets are the default preset's for small images. Other data and the paper preset
-change some of them, and config.json in the run folder records what was used.
+Defaults in brackets are the default preset's for many small grey images. Other data and the paper
+preset change some of them. The run prints its choices, and config.json in the run folder records what was used.
 """
 
 import sys

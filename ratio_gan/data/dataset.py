@@ -4,7 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from ratio_gan.data.samples import is_image
+from ratio_gan.data.classes import Classes
+from ratio_gan.data.samples import Labelled, is_image
+from ratio_gan.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,27 @@ class Dataset:
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     modes: Modes | None = None
+
+    @property
+    def classes(self) -> Classes:
+        """For a model that is conditioned on these labels."""
+        counts = np.bincount(self._require_labels(), minlength=len(self.class_names))
+        return Classes(list(self.class_names), (counts / counts.sum()).tolist())
+
+    def labelled(self, classes: Classes | None) -> Labelled:
+        """The samples for a model of these classes: with labels, which are matched by name, unless it has none."""
+        if classes is None:
+            return self.samples
+        present, places = np.unique(self._require_labels(), return_inverse=True)
+        return self.samples, np.array([classes.index(self.class_names[label]) for label in present], np.int32)[places]
+
+    def _require_labels(self) -> np.ndarray:
+        if self.labels is None:
+            raise InputError(
+                f"A conditional model needs labels, and the {self} have none. Put each class in a folder of its own, "
+                "or save an .npz with the arrays x and y."
+            )
+        return self.labels
 
     def __str__(self) -> str:
         count, *shape = self.samples.shape

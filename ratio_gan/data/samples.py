@@ -2,13 +2,35 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ratio_gan.errors import InputError
 
+Labelled: TypeAlias = Any  # an array, or for a conditional model a tuple of an array and its labels
+
 _CHUNK_BYTES = 1 << 24
+
+
+def unlabelled(batch: Labelled) -> Any:
+    return batch[0] if isinstance(batch, tuple) else batch
+
+
+def with_labels_of(batch: Labelled, values: Any) -> Labelled:
+    """`values` in place of the batch's own, beside its labels if it has any."""
+    return (values, batch[1]) if isinstance(batch, tuple) else values
+
+
+def select(batch: Labelled, rows: slice | np.ndarray) -> Labelled:
+    return tuple(np.asarray(part)[rows] for part in batch) if isinstance(batch, tuple) else np.asarray(batch)[rows]
+
+
+def joined(batches: Sequence[Labelled]) -> Labelled:
+    if isinstance(batches[0], tuple):
+        return tuple(np.concatenate(parts) for parts in zip(*batches, strict=True))
+    return np.concatenate(batches)
 
 
 def is_image(shape: Sequence[int]) -> bool:
@@ -70,6 +92,11 @@ def as_pixels(images: ArrayLike) -> np.ndarray:
     return np.concatenate([np.rint(chunk.astype(np.float32) * scale).astype(np.uint8) for chunk in chunks(images)])
 
 
+def as_compared(samples: np.ndarray) -> np.ndarray:
+    """Images rounded to 8 bits, so that rounding cannot tell real from generated ones, and vectors as float32."""
+    return as_pixels(samples) if samples.ndim > 2 else as_float(samples, samples.shape[1:])
+
+
 def as_rows(samples: ArrayLike) -> np.ndarray:
     """A float64 table with one row for each sample."""
     samples = np.atleast_1d(samples)
@@ -91,9 +118,9 @@ def as_shares(weights: ArrayLike | None, count: int, whose: str) -> np.ndarray:
     return values / values.sum()
 
 
-def subset(samples: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+def subset(samples: Labelled, count: int, seed: int = 0) -> Labelled:
     """Up to `count` samples in a random order, since many data sets are sorted by class."""
-    return np.asarray(samples)[np.random.RandomState(seed).permutation(len(samples))[:count]]
+    return select(samples, np.random.RandomState(seed).permutation(len(unlabelled(samples)))[:count])
 
 
 def digest(samples: np.ndarray) -> str:

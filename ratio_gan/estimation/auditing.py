@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,10 @@ class Audit:
 
     def least_covered(self, count: int = SHOWN) -> np.ndarray:
         """The indices, in the data, of the real samples with the lowest r."""
-        return self.real_indices[np.argsort(self.real_log_ratio, kind="stable")[:count]]
+        return self.real_indices[self._lowest(count)]
+
+    def _lowest(self, count: int) -> np.ndarray:
+        return np.argsort(self.real_log_ratio, kind="stable")[:count]
 
     def over_produced(self, count: int = SHOWN) -> np.ndarray:
         """The generated samples with the highest r."""
@@ -70,7 +72,7 @@ class Audit:
 
     def plot(self) -> Figure:
         figure = Figure(figsize=(12.6, 4.6), layout="constrained")
-        missed = self.real[np.argsort(self.real_log_ratio, kind="stable")[:SHOWN]]
+        missed = self.real[self._lowest(SHOWN)]
         pairs = np.stack([self.generated[:_PAIRS], self.nearest[:_PAIRS]], axis=1).reshape(-1, *self.real.shape[1:])
         panels = {"Real, least covered": missed, "Generated, most over-produced": self.over_produced()}
         if not self.real_log_ratio.any():
@@ -95,42 +97,42 @@ class Audit:
         return files.require_replaceable(folder, "an audit", RECORD, PICTURE)
 
 
-def audit(generated: Sampler | np.ndarray, real: np.ndarray, critic: Critic = Critic()) -> Audit:  # noqa: B008
-    """Fits a critic between a generator, or a set of samples, and the real data."""
-    pool = critic.pool(real, generated)
+def audit(generated: Sampler | np.ndarray, real: samples.Labelled, critic: Critic = Critic()) -> Audit:  # noqa: B008
+    """Fits a critic between a generator, or a set of samples, and the real data.
+
+    A conditional generator needs a tuple of the data and its labels. A sample of the wrong class then counts as a flaw.
+    """
+    pool, data = critic.pool(real, generated), samples.unlabelled(real)
     log_ratio = critic.fit(pool).out_of_fold
     (top, bottom), (top_log_ratio, bottom_log_ratio) = pool.sides(pool.rows), pool.sides(log_ratio)
-    indices = samples.subset(np.arange(len(real)), critic.count, critic.seed)
-    nearest, distances = _nearest(top[:_COMPARED], real)
-    _, usual = _nearest(bottom[:_COMPARED], real, distinct=True)
-    closeness = float(np.median(distances) / np.median(usual)) if np.isfinite(usual).all() else None
+    nearest, closeness = _copying(top[:_COMPARED], bottom[:_COMPARED], data)
     return Audit(
         Divergences.of(pool, log_ratio),
         critic.protocol(pool),
         bottom,
         top,
-        indices,
+        pool.real_indices,
         bottom_log_ratio,
         top_log_ratio,
-        samples.as_pixels(real[nearest]) if top.ndim > 2 else real[nearest],
+        samples.as_compared(data[nearest]),
         closeness,
     )
 
 
-def _nearest(queries: np.ndarray, data: np.ndarray, distinct: bool = False) -> Sequence[np.ndarray]:
-    """The index of each query's closest sample, and its Euclidean distance. With `distinct`, equals do not count."""
+def _copying(generated: np.ndarray, real: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, float | None]:
+    """The index of each generated sample's closest in the data, and `Audit.closeness`."""
 
     def flat(rows: np.ndarray) -> np.ndarray:
-        stored = samples.as_pixels(rows) if rows.ndim > 2 else rows
-        return samples.as_float(stored, queries.shape[1:]).reshape(len(rows), -1)
+        return samples.as_float(samples.as_compared(rows), real.shape[1:]).reshape(len(rows), -1)
 
+    queries, count = flat(np.concatenate([generated, real])), len(generated)
     best, where, start = np.full(len(queries), np.inf), np.zeros(len(queries), int), 0
     for chunk in samples.chunks(data, max_rows=20_000):
-        distances = cdist(flat(queries), flat(chunk))
-        distances[(distances == 0) & distinct] = np.inf
+        distances = cdist(queries, flat(chunk))
+        distances[count:][distances[count:] == 0] = np.inf  # a real sample is not its own neighbour
         where = np.where(distances.min(axis=1) < best, start + distances.argmin(axis=1), where)
         best, start = np.minimum(best, distances.min(axis=1)), start + len(chunk)
-    return where, best
+    return where[:count], float(np.median(best[:count]) / np.median(best[count:])) if np.isfinite(best).all() else None
 
 
 def _show(figure: Figure, sheets: dict[str, Image.Image]) -> None:

@@ -1,6 +1,7 @@
 """An unpenalised critic of a generator: an estimate of r = g / f that training's penalty has not flattened."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -8,14 +9,38 @@ import numpy as np
 
 from ratio_gan import losses, networks, sampling
 from ratio_gan.data import samples
+from ratio_gan.data.classes import Classes
+from ratio_gan.data.samples import Labelled
 from ratio_gan.errors import InputError
 from ratio_gan.estimation import terms
 from ratio_gan.estimation.fitting import Fit, Fitter
 from ratio_gan.estimation.pool import Pool
-from ratio_gan.networks import inspection
+from ratio_gan.networks import images, inspection
 
 _FOLDS, _BATCH, _HELD_OUT = 2, 128, 1500
 _IMAGE_WIDTH, _VECTOR_WIDTH = 16, 128
+
+
+class Comparison(Pool):
+    """Generated samples over real ones. With classes, the ratio is that of each sample given its label.
+
+    Attributes:
+        real_indices: Where each real sample stands in the data.
+    """
+
+    def __init__(
+        self, generated: Labelled, real: Labelled, real_indices: np.ndarray, classes: Classes | None, seed: int
+    ) -> None:
+        top, bottom = (samples.as_compared(samples.unlabelled(side)) for side in (generated, real))
+        if top.shape[1:] != bottom.shape[1:]:
+            raise InputError(f"The real samples have shape {bottom.shape[1:]} and the generated ones {top.shape[1:]}.")
+        super().__init__(top, bottom, fold_count=_FOLDS, seed=seed)
+        self.real_indices, self.class_count = real_indices, len(classes or ())
+        self.labels = np.concatenate([generated[1], real[1]]) if classes else None
+
+    def inputs(self, rows: np.ndarray) -> Labelled:
+        values = samples.as_float(self.rows[rows], self.rows.shape[1:])
+        return values if self.labels is None else (values, self.labels[rows])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +50,7 @@ class Critic:
     Attributes:
         count: The most samples taken from either side.
         steps: The most updates. The best on held-out samples is kept.
-        network: From samples to one linear unit. By default, the built-in discriminator for their shape.
+        network: From samples to one linear unit. By default, a built-in discriminator for their shape.
         warm: Whether to start from that network's own weights.
     """
 
@@ -40,40 +65,34 @@ class Critic:
         if min(self.count, self.steps) < 1:
             raise InputError(f"The critic's count and steps must be at least 1, not {self.count} and {self.steps}.")
 
-    def pool(self, real: np.ndarray, generated: sampling.Sampler | np.ndarray) -> Pool:
-        """Generated samples over real ones. Images are rounded to 8 bits, or the rounding would give the data away."""
-        if isinstance(generated, sampling.Sampler):
-            # Not the seed's own stream, which is the one that users sample from.
-            latent = generated.latent(self.count, sampling.MAX_SEED - sampling.check_seed(self.seed))
-            generated = sampling.as_stored(generated, latent)
-        sides = [samples.subset(side, self.count, self.seed) for side in (generated, real)]
-        top, bottom = (
-            samples.as_pixels(side) if side.ndim > 2 else samples.as_float(side, side.shape[1:]) for side in sides
-        )
-        if top.shape[1:] != bottom.shape[1:]:
-            raise InputError(f"The real samples have shape {bottom.shape[1:]} and the generated ones {top.shape[1:]}.")
-        return Pool(top, bottom, fold_count=_FOLDS, seed=self.seed)
+    def pool(self, real: Labelled, generated: sampling.Sampler | np.ndarray) -> Comparison:
+        indices = samples.subset(np.arange(len(samples.unlabelled(real))), self.count, self.seed)
+        real = samples.select(real, indices)
+        if not isinstance(generated, sampling.Sampler):
+            return Comparison(samples.subset(generated, self.count, self.seed), real, indices, None, self.seed)
+        # Not the seed's own stream, which is the one that users sample from.
+        latent = generated.latent(self.count, sampling.MAX_SEED - sampling.check_seed(self.seed))
+        if generated.classes:  # both sides get the same labels, so that these alone tell the critic nothing
+            real = generated.with_checked_labels(samples.unlabelled(real), real)
+            latent = latent[0], np.resize(real[1], self.count)
+        made = samples.with_labels_of(latent, sampling.as_stored(generated, latent))
+        return Comparison(samples.subset(made, self.count, self.seed), real, indices, generated.classes, self.seed)
 
-    def fit(self, pool: Pool) -> Fit:
-        shape = pool.rows.shape[1:]
+    def fit(self, pool: Comparison) -> Fit:
         with terms.seeded(self.seed):
             network = self._network(pool)
-            members = terms.copies(network, shape, _FOLDS, "critic")
+            members = terms.copies(network, pool.rows.shape[1:], _FOLDS, "critic", bool(pool.class_count))
         if self.warm:
             members.set_weights(network.get_weights() * _FOLDS)
-
-        def inputs(rows: np.ndarray) -> np.ndarray:
-            return samples.as_float(pool.rows[rows], shape)
-
-        fitter = Fitter(pool, inputs, losses.get("B2"), self.steps, _BATCH, _HELD_OUT, self.seed)
+        fitter = Fitter(pool, pool.inputs, losses.get("B2"), self.steps, _BATCH, _HELD_OUT, self.seed)
         return fitter.fit([terms.Term(members, self.learning_rate, self.steps, self.steps)])
 
-    def protocol(self, pool: Pool) -> dict[str, Any]:
+    def protocol(self, pool: Comparison) -> dict[str, Any]:
         """What must be equal for two audits to be compared."""
-        shape, (generated, real) = pool.rows.shape[1:], map(len, pool.sides(pool.folds))
-        built_in = f"dcgan-{_IMAGE_WIDTH}" if samples.is_image(shape) else f"dense-{_VECTOR_WIDTH}"
+        (pair, width), (generated, real) = _built_in(pool.rows.shape[1:]), map(len, pool.sides(pool.folds))
+        name = f"custom:{self.network.name}" if self.network else f"{pair.__name__}-{width}"
         return {
-            "critic": f"custom:{self.network.name}" if self.network else built_in,
+            "critic": name + (f" of {pool.class_count} classes" if pool.class_count else ""),
             "critic_start": "its own" if self.warm else "random",
             "critic_learning_rate": self.learning_rate,
             "critic_steps": self.steps,
@@ -81,11 +100,17 @@ class Critic:
             "critic_generated_count": generated,
         }
 
-    def _network(self, pool: Pool) -> keras.Model:
+    def _network(self, pool: Comparison) -> keras.Model:
         shape = pool.rows.shape[1:]
         if self.network:
-            inspection.check_discriminator(self.network, shape, "the samples")
+            inspection.check_discriminator(self.network, shape, "the samples", bool(pool.class_count))
             return self.network
-        if samples.is_image(shape):
-            return networks.dcgan(shape, 1, _IMAGE_WIDTH)[1]
-        return networks.dense(shape, 1, _VECTOR_WIDTH, center=pool.rows.mean(0), scale=pool.rows.std(0))[1]
+        pair, width = _built_in(shape)
+        units = {} if samples.is_image(shape) else {"center": pool.rows.mean(0), "scale": pool.rows.std(0)}
+        return pair(shape, 1, width, classes=pool.class_count, **units)[1]
+
+
+def _built_in(shape: Sequence[int]) -> tuple[Callable[..., Any], int]:
+    if not samples.is_image(shape):
+        return networks.dense, _VECTOR_WIDTH
+    return networks.dcgan if max(shape[:2]) <= images.DCGAN_SIDE else networks.resnet, _IMAGE_WIDTH

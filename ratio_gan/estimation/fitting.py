@@ -11,6 +11,7 @@ from keras import ops
 
 from ratio_gan import backend, progress
 from ratio_gan.backend import Tensor
+from ratio_gan.data.samples import Labelled
 from ratio_gan.estimation import terms
 from ratio_gan.estimation.pool import Pool
 from ratio_gan.losses import RatioLoss
@@ -49,7 +50,7 @@ class Fitter:
     """
 
     pool: Pool
-    inputs: Callable[[np.ndarray], np.ndarray]
+    inputs: Callable[[np.ndarray], Labelled]
     loss: RatioLoss
     max_steps: int
     batch_size: int = 512
@@ -68,7 +69,7 @@ class Fitter:
                 kept[term.network.name] = steps
                 self._so_far += self._predict(backend.compiled(term.network, term.network.variables), everything)
         networks = [term.network for term in candidates if term.network.name in kept]
-        network = terms.summed(networks, candidates[0].network.input_shape[1:], pool.fold_count)
+        network = terms.summed(networks, candidates[0].network)
         return Fit(network, self._so_far[everything, pool.folds].astype(np.float64), kept)
 
     def _train(self, term: terms.Term, evidence: float) -> int:
@@ -80,6 +81,7 @@ class Fitter:
         )
         own = np.arange(len(rows)), self.pool.folds[rows]
         before = self._so_far[rows][own]
+        baseline = self._score(before, rows)
         step, deadline, milestone, best = 0, term.patience, 0.0, _Best()
         limit = min(self.max_steps, term.steps * max(1, len(self.pool.rows) // _SMALL_TABLE))
         with progress.bar(f"Fitting ({term.network.name})", None, "step") as bar:
@@ -89,7 +91,7 @@ class Fitter:
                     bar.update()
                 step += stretch
                 after = before + self._predict(averaged, rows)[own]
-                gain, error = self.pool.expectation(self._score(after, rows) - self._score(before, rows), rows)
+                gain, error = self.pool.expectation(self._score(after, rows) - baseline, rows)
                 if gain > best.gain:
                     best = _Best(gain, error, step, average.get_weights())
                 if gain > milestone + max(_PROGRESS * error, _LEAST_PROGRESS):

@@ -4,19 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from ratio_gan.data.samples import as_float
+from ratio_gan.data.samples import Labelled, unlabelled, with_labels_of
 
 COUNT = 128
 
 
-def readings(gan: Any, real: np.ndarray) -> dict[str, float]:
+def readings(gan: Any, real: Labelled) -> dict[str, float]:
     """For these real samples and as many from the generator in training. Empty if those are not finite."""
-    real = as_float(real, gan.sample_shape)
-    generated = gan.generate(gan.latent(len(real), seed=0), averaged=False)
+    batch = gan.as_samples(real)
+    real = unlabelled(batch)
+    generated = gan.generate(with_labels_of(batch, unlabelled(gan.latent(len(real), seed=0))), averaged=False)
     if not np.isfinite(generated).all():
         return {}
-    raw = gan.discriminate(real)
-    on_real, on_generated = (float(np.mean(gan.loss.link(side))) for side in (raw, gan.discriminate(generated)))
+    raw, raw_generated = gan.discriminate(batch), gan.discriminate(with_labels_of(batch, generated))
+    on_real, on_generated = (float(np.mean(gan.loss.link(side))) for side in (raw, raw_generated))
     found = {"discriminator_gap": abs(on_real - on_generated)}
     if gan.loss.has_ratio:
         excess = np.expm1(np.asarray(gan.loss.log_ratio(raw), np.float64))

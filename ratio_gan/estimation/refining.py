@@ -13,9 +13,9 @@ from ratio_gan import backend, files, formats, sampling
 from ratio_gan.backend import Tensor
 from ratio_gan.backend.common import in_float32
 from ratio_gan.data import samples
+from ratio_gan.data.samples import Labelled
 from ratio_gan.errors import InputError
-from ratio_gan.estimation.critic import Critic
-from ratio_gan.estimation.pool import Pool
+from ratio_gan.estimation.critic import Comparison, Critic
 
 MAX_CANDIDATES = 1000
 
@@ -32,28 +32,28 @@ class Refined(sampling.Sampler):
 
     def __init__(self, generator: Any, log_ratio: keras.Model, candidates: int) -> None:
         self.generator, self.log_ratio, self.candidates = generator, log_ratio, candidates
-        self.sample_shape, self.latent_shape = (
-            generator.sample_shape,
-            (candidates, math.prod(generator.latent_shape) + 2),
-        )
+        self.sample_shape, self.classes = generator.sample_shape, generator.classes
+        self.latent_shape = candidates, math.prod(generator.latent_shape) + 2
         self._graph = backend.compiled(self.call, [*generator.variables, *log_ratio.variables])
 
-    def call(self, latent: Tensor) -> Tensor:
-        drawn = self.generator.call(ops.reshape(latent[..., :-2], (-1, *self.generator.latent_shape)))
+    def call(self, inputs: Labelled) -> Tensor:
+        latent = samples.unlabelled(inputs)
+        each = (latent, ops.repeat(inputs[1], self.candidates, axis=0)) if self.classes else latent
+        noise = ops.reshape(latent[..., :-2], (-1, *self.generator.latent_shape))
+        drawn = self.generator.call(samples.with_labels_of(each, noise))
         judged = ops.round(drawn * 255) / 255 if samples.is_image(self.sample_shape) else drawn
         with in_float32(self.log_ratio):
-            log_ratio = ops.reshape(ops.mean(self.log_ratio(judged), axis=-1), (-1, self.candidates))
+            log_ratio = ops.mean(self.log_ratio(samples.with_labels_of(each, judged)), axis=-1)
         # Two squared normals add up to an exponential time. The first of such clocks, at rates 1/r, is the draw.
-        winner = ops.argmin(log_ratio + ops.log(ops.sum(ops.square(latent[..., -2:]), axis=-1)), axis=1)
+        log_time = ops.log(ops.sum(ops.square(latent[..., -2:]), axis=-1))
+        winner = ops.argmin(ops.reshape(log_ratio, (-1, self.candidates)) + log_time, axis=1)
         return ops.take(drawn, winner + self.candidates * ops.arange(ops.shape(latent)[0], dtype="int32"), axis=0)
 
-    def generate(self, latent: np.ndarray) -> np.ndarray:
-        return sampling.in_batches(self._graph, latent, math.ceil(sampling.BATCH / self.candidates))
+    def generate(self, latent: Labelled) -> np.ndarray:
+        return sampling.in_batches(self._graph, self.as_inputs(latent), math.ceil(sampling.BATCH / self.candidates))
 
 
-def refine(
-    generator: sampling.Sampler, real: np.ndarray, candidates: int = 10, critic: Critic | None = None
-) -> Refined:
+def refine(generator: sampling.Sampler, real: Labelled, candidates: int = 10, critic: Critic | None = None) -> Refined:
     """Fits a critic between the generator and the real data, and returns a sampler that follows its advice.
 
     By default the critic starts as the generator's own discriminator, if it has one. It learns more slowly than an
@@ -69,9 +69,13 @@ def refine(
     return Refined(generator, _cached(critic, critic.pool(real, generator)), candidates)
 
 
-def _cached(critic: Critic, pool: Pool) -> keras.Model:
+def _cached(critic: Critic, pool: Comparison) -> keras.Model:
     """The fitted critic, kept under a hash of all that it learns from."""
-    arrays = [pool.rows, *map(np.ravel, critic.network.get_weights() if critic.network else ())]
+    arrays = [
+        pool.rows,
+        *([] if pool.labels is None else [pool.labels]),
+        *map(np.ravel, critic.network.get_weights() if critic.network else ()),
+    ]
     key = hashlib.sha256(f"{critic.seed}{critic.protocol(pool)}{[*map(samples.digest, arrays)]}".encode()).hexdigest()
     path = Path(files.cache_folder(f"critics-v{formats.CRITIC_CACHE}"), f"{key[:32]}.keras")
     try:

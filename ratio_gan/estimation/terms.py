@@ -57,9 +57,10 @@ def defaults(inputs: int, members: int) -> list[Term]:
     ]
 
 
-def copies(network: keras.Model, shape: Sequence[int], members: int, name: str) -> keras.Model:
+def copies(network: keras.Model, shape: Sequence[int], members: int, name: str, labelled: bool = False) -> keras.Model:
     """`members` networks of this architecture, each with new weights, side by side."""
     x, outputs = keras.Input(tuple(shape), dtype="float32"), []
+    x = (x, keras.Input((), dtype="int32")) if labelled else x
     for index in range(members):
         member = keras.models.clone_model(network)
         member.name = f"member_{index}"
@@ -67,10 +68,11 @@ def copies(network: keras.Model, shape: Sequence[int], members: int, name: str) 
     return keras.Model(x, ops.concatenate(outputs, axis=1), name=name)
 
 
-def summed(networks: Sequence[keras.Model], shape: Sequence[int], members: int) -> keras.Model:
-    """The sum of the networks, which is 0 if there are none."""
-    x = keras.Input(tuple(shape), dtype="float32")
-    zeros = ops.repeat(ops.zeros_like(layers.Flatten(dtype="float32")(x)[:, :1]), members, axis=1)
+def summed(networks: Sequence[keras.Model], like: keras.Model) -> keras.Model:
+    """The sum of the networks, which is 0 if there are none. All have the inputs and outputs of `like`."""
+    x = keras.tree.map_structure(lambda part: keras.Input(part.shape[1:], dtype=part.dtype), like.input)
+    first = layers.Flatten(dtype="float32")(keras.tree.flatten(x)[0])[:, :1]
+    zeros = ops.repeat(ops.zeros_like(first), like.output_shape[1], axis=1)
     return keras.Model(x, sum((network(x) for network in networks), zeros), name="log_ratio")
 
 

@@ -12,7 +12,7 @@ KID_BLOCK = 1024
 
 def fid(real: ArrayLike, generated: ArrayLike) -> float:
     """The Fréchet distance ‖μ₁ − μ₂‖² + tr(C₁ + C₂ − 2 (C₁C₂)^½) between Gaussians fitted to the rows."""
-    x, y = _features(real, generated)
+    x, y = as_features(real, generated)
     # With C = RᵀR, tr (C₁C₂)^½ is the sum of the singular values of R₁R₂ᵀ. Unlike a matrix
     # square root, that stays accurate when there are fewer rows than columns.
     rx, ry = (np.asarray(np.linalg.qr((side - side.mean(0)) / math.sqrt(len(side) - 1), "r")) for side in (x, y))
@@ -26,7 +26,7 @@ def kid(real: ArrayLike, generated: ArrayLike) -> tuple[float, float]:
     It is the mean over disjoint blocks of up to 1,024 rows, in the order given, so shuffle rows that
     are sorted. The estimate may be negative. The error is across blocks, and NaN if there is one.
     """
-    x, y = _features(real, generated)
+    x, y = as_features(real, generated)
     blocks = min(math.ceil(max(len(x), len(y)) / KID_BLOCK), min(len(x), len(y)) // 2)
     estimates = [_mmd(a, b) for a, b in zip(_split(x, blocks), _split(y, blocks), strict=True)]
     error = np.std(estimates, ddof=1) / math.sqrt(blocks) if blocks > 1 else math.nan
@@ -49,7 +49,7 @@ def _mmd(x: np.ndarray, y: np.ndarray) -> float:
     return within(x) + within(y) - 2 * kernel(x, y).mean()
 
 
-def _features(real: ArrayLike, generated: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def as_features(real: ArrayLike, generated: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     x, y = np.asarray(real, np.float64), np.asarray(generated, np.float64)
     if x.ndim != 2 or y.ndim != 2 or x.shape[1] != y.shape[1]:
         raise InputError(f"Features must be two tables of equal width, not of shapes {x.shape} and {y.shape}.")

@@ -1,7 +1,9 @@
 """Scores of generated samples, kept together with how they were measured."""
 
 import dataclasses
+import functools
 import math
+import timeit
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ratio_gan.metrics.distances import fid, kid
 from ratio_gan.metrics.features import FeatureNetwork, Features, feature_network
 from ratio_gan.metrics.modes import COUNT as MODE_COUNT
 from ratio_gan.metrics.modes import mode_coverage
+from ratio_gan.metrics.neighbours import NEIGHBOURS, prdc
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,9 +45,13 @@ class Scores:
         error = "" if math.isnan(values["kid_error"]) else f" ± {values['kid_error']:.4f}"
         return f"FID {values['fid']:.2f}, KID {values['kid']:.4f}{error} {protocol}"
 
+    def in_full(self) -> str:
+        more = "\nPrecision {precision:.3f}, recall {recall:.3f}, density {density:.3f}, coverage {coverage:.3f}"
+        return str(self) + (more.format(**self.values) if "precision" in self.values else "")
+
 
 class Scorer:
-    """Scores generators, or sets of samples, against real ones: images by FID and KID, vectors by W₁.
+    """Scores generators, or sets of samples, against real ones: images by FID and KID, vectors by W₁, both by `prdc`.
 
     Args:
         real: The samples. `count` of them are drawn, the same ones each time.
@@ -54,8 +61,9 @@ class Scorer:
     """
 
     def __init__(
-        self, real: np.ndarray, count: int = 1000, features: Features = "inception-v3", modes: Modes | None = None
+        self, real: samples.Labelled, count: int = 1000, features: Features = "inception-v3", modes: Modes | None = None
     ) -> None:
+        real = samples.unlabelled(real)
         if min(count, len(real)) < 2:
             raise InputError(f"A score needs at least 2 samples a side, not {min(count, len(real))}.")
         self.count, self.modes, self.real = count, modes, samples.subset(real, count)
@@ -75,6 +83,14 @@ class Scorer:
         values = self._of_images(generated, self.network) if self.network else self._of_vectors(generated)
         return Scores(values, self.features, len(self.real), min(len(generated), self.count))
 
+    def expected_seconds(self, scores: int) -> float:
+        """What the feature network will take for so many scores, if the real side is not cached. It times a few."""
+        if self.network is None:
+            return 0
+        images = self.real[:8]
+        seconds = min(timeit.repeat(functools.partial(self.network, images), number=1, repeat=2))  # the first compiles
+        return seconds / len(images) * (scores * self.count + len(self.real))
+
     def _of_images(self, generated: np.ndarray, network: FeatureNetwork) -> dict[str, float]:
         pixels = samples.as_pixels(generated)
         if pixels.shape[1:3] != self.real.shape[1:3]:
@@ -86,11 +102,16 @@ class Scorer:
             self._real_features = network.cached(self.real)
         x, y = self._real_features, network(pixels)
         estimate, error = kid(x, y)
-        return {"fid": fid(x, y), "kid": estimate, "kid_error": error}
+        return {"fid": fid(x, y), "kid": estimate, "kid_error": error, **_of_neighbours(x, y)}
 
     def _of_vectors(self, generated: np.ndarray) -> dict[str, float]:
         real, generated = (samples.as_float(side, generated.shape[1:]) for side in (self.real, generated))
         values = {"w1": transport.wasserstein(real, generated[: self.count]).distance}
+        values |= _of_neighbours(real, generated[: self.count])
         if self.modes:
             values["modes"], values["near_mode"] = mode_coverage(generated, self.modes)
         return values
+
+
+def _of_neighbours(real: np.ndarray, generated: np.ndarray) -> dict[str, float]:
+    return prdc(real, generated) if min(len(real), len(generated)) > NEIGHBOURS else {}

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from ratio_gan import augmentation
 from ratio_gan.backend import Tensor
 from ratio_gan.data.batching import Batches
-from ratio_gan.data.samples import as_float
+from ratio_gan.data.samples import digest, unlabelled
 from ratio_gan.errors import InputError
 
 
@@ -20,6 +21,8 @@ class Draw(NamedTuple):
     real: Tensor
     latent: Tensor
     mix: Tensor  # uniform weights between real and generated samples, shaped to broadcast
+    labels: Tensor  # of the real samples and of those generated beside them. Zeros if the model has no classes
+    changes: Tensor  # uniform numbers for the augmentation: [:, 0] of real samples and [:, 1] of generated ones
 
 
 def draw(gan: Any, batch: Any, index: int) -> Draw:
@@ -27,7 +30,8 @@ def draw(gan: Any, batch: Any, index: int) -> Draw:
 
     Noise is drawn here and not in the step, so it is the same on any device and under any compiler.
     """
-    real = as_float(batch[0] if isinstance(batch, tuple) else batch, gan.sample_shape)
+    batch = gan.as_samples(batch)
+    real = unlabelled(batch)
     random = np.random.RandomState([gan.seed, index, 1])  # the 1 keeps it apart from the data's order
     if gan.takes_origin:
         origin = gan.require_origin()
@@ -35,7 +39,9 @@ def draw(gan: Any, batch: Any, index: int) -> Draw:
     else:
         latent = random.standard_normal((len(real), *gan.latent_shape))
     mix = random.random_sample((len(real), *[1] * len(gan.sample_shape)))
-    return Draw(real, latent.astype(np.float32), mix.astype(np.float32))
+    changes = random.random_sample((len(real), 2, augmentation.DRAWS if gan.augmentation else 1))
+    labels = batch[1] if gan.classes else np.zeros(len(real), np.int32)
+    return Draw(real, latent.astype(np.float32), mix.astype(np.float32), labels, changes.astype(np.float32))
 
 
 class Feed:
@@ -47,9 +53,9 @@ class Feed:
 
     def __init__(self, gan: Any, source: Any, batch_size: int, steps_per_epoch: int | None, shuffle: bool) -> None:
         self.gan, self.size = gan, gan.discriminator_steps
-        source = source[0] if isinstance(source, tuple) else source
+        source = source if gan.classes else unlabelled(source)
         self.source: Iterable[Any] = (
-            Batches(source, batch_size, gan.seed, shuffle) if hasattr(source, "shape") else source
+            Batches(source, batch_size, gan.seed, shuffle) if hasattr(unlabelled(source), "shape") else source
         )
         length = _length(self.source)
         self.steps_per_epoch = steps_per_epoch or (math.ceil(length / self.size) if length else None)
@@ -63,6 +69,8 @@ class Feed:
             "batch_size": self.source.batch_size,
             "batch_seed": self.source.seed if self.source.shuffle else None,
             "data": self.source.digest,
+            "labels": digest(self.source.labels) if self.gan.classes and self.source.labels is not None else None,
+            "mirror": self.source.mirror,
         }
 
     def groups(self, step: int) -> Iterator[tuple[Draw, ...]]:

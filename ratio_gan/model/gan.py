@@ -1,7 +1,7 @@
 """RatioGAN: the alternating update."""
 
+import dataclasses
 import functools
-import itertools
 import types
 from collections.abc import Sequence
 from typing import Any, Self
@@ -11,14 +11,15 @@ import numpy as np
 from keras import ops
 
 from ratio_gan import backend, formats, losses, penalties
+from ratio_gan.augmentation import Augmentation
 from ratio_gan.backend import Tensor
 from ratio_gan.backend.common import in_float32
-from ratio_gan.data.samples import as_float, is_image
+from ratio_gan.data.classes import Classes
+from ratio_gan.data.samples import Labelled, is_image
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.model import optimizers
-from ratio_gan.model.feed import Draw, Feed
-from ratio_gan.model.loop import Loop
-from ratio_gan.model.mean import Mean
+from ratio_gan.model.feed import Draw
+from ratio_gan.model.fittable import Fittable
 from ratio_gan.networks import inspection
 from ratio_gan.networks.average import Average
 from ratio_gan.sampling import Sampler, check_seed, in_batches
@@ -28,7 +29,7 @@ _LOGGED = ("loss", "discriminator_loss", "penalty", "generator_loss")
 
 
 @keras.saving.register_keras_serializable("ratio_gan")
-class RatioGAN(Sampler, keras.Model):
+class RatioGAN(Sampler, Fittable):
     """min_G max_D E_f[φ(D(x))] + E_g[ψ(D(y))] − penalty, for any two Keras models.
 
     Calling the model, `sample` and `export` use a running average of the generator's weights.
@@ -37,6 +38,8 @@ class RatioGAN(Sampler, keras.Model):
         generator: From standard normal noise to samples.
         discriminator: From samples to one linear unit, the raw output.
         latent_shape: The shape of one noise input, where the generator does not declare it.
+        classes: For networks that take a label as their second input: a data set's `classes`, or their number.
+        augmentation: Changes the images that the discriminator trains on.
         origin: A fixed set of samples for the generator to transform, in place of noise.
         average_decay: The average's decay per step, once warmed up. 0 follows the generator exactly.
         seed: Fixes the training noise, and the batch order when `fit` is given an array.
@@ -48,36 +51,35 @@ class RatioGAN(Sampler, keras.Model):
         discriminator: keras.Model,
         *,
         latent_shape: int | Sequence[int] | None = None,
+        classes: Classes | int | None = None,
+        augmentation: Augmentation | None = None,
         origin: np.ndarray | None = None,
         average_decay: float = 0.999,
         seed: int = 0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"dtype": "float32", **kwargs})
-        self.generator, self.discriminator = generator, discriminator
+        super().__init__([*_LOGGED, *(["augmentation"] if augmentation else [])], **{"dtype": "float32", **kwargs})
+        if classes and origin is not None:
+            raise InputError("A generator that transforms an origin cannot also have classes.")
+        self.generator, self.discriminator, self.augmentation = generator, discriminator, augmentation
+        self.classes = Classes.equal(classes) if classes and isinstance(classes, int) else classes or None
         self.seed = check_seed(seed)
         self.origin, self.takes_origin = origin, origin is not None
         if origin is not None and latent_shape is None:
             latent_shape = origin.shape[1:]
         declared = inspection.declared_input(generator) if latent_shape is None else latent_shape
         self.latent_shape = tuple(np.atleast_1d(declared).tolist())
-        self.sample_shape = inspection.sample_shape(generator, discriminator, self.latent_shape)
+        self.sample_shape = inspection.sample_shape(generator, discriminator, self.latent_shape, bool(classes))
+        if augmentation and not is_image(self.sample_shape):
+            raise InputError(f"Only images can be augmented, not samples of shape {self.sample_shape}.")
 
-        self._step = self.add_weight((), "zeros", "int", trainable=False, name="step")
         self.average = Average(generator, average_decay)
-        self._means = [Mean(name=name) for name in _LOGGED]
-        self.replicas = backend.Replicas()
         self._graphs = types.SimpleNamespace(
             averaged=backend.compiled(self.call, self.variables),
             current=backend.compiled(self._infer, self.variables),
-            judge=backend.compiled(self._judge, self.variables),
+            discriminate=backend.compiled(self._discriminate, self.variables),
         )
         self.built = True
-
-    @property
-    def step(self) -> int:
-        """The number of generator updates so far."""
-        return int(self._step.numpy())
 
     def compile(
         self,
@@ -119,13 +121,13 @@ class RatioGAN(Sampler, keras.Model):
 
     def train_step(self, draws: Sequence[Draw]) -> dict[str, Tensor]:
         """One discriminator update for each draw, then one generator update."""
-        for real, latent, mix in draws:
-            generate = functools.partial(self._generate_for_training, latent)
+        for draw in draws:
+            generate = functools.partial(self._generated, draw)
             (generated, own_losses), pullback = backend.vjp(generate, self.generator.trainable_weights)
-            discriminator_loss, penalty = self._update_discriminator(real, generated, mix)
+            discriminator_loss, penalty = self._update_discriminator(draw, generated)
 
         # The last generator pass serves again, now against the updated discriminator.
-        generator_loss, direction = backend.input_gradient(self._generator_loss, generated)
+        generator_loss, direction = backend.input_gradient(functools.partial(self._generator_loss, draw), generated)
         scale = self.optimizer.generator.scale_loss(ops.ones(()))
         backend.apply(self.optimizer.generator, pullback((scale * direction, scale)), self.generator.trainable_weights)
 
@@ -134,142 +136,96 @@ class RatioGAN(Sampler, keras.Model):
         return self._log(discriminator_loss, penalty, generator_loss + own_losses)
 
     def test_step(self, draws: Sequence[Draw]) -> dict[str, Tensor]:
-        """The training losses on held-out data, with no update."""
-        real, latent, mix = (ops.concatenate(parts) for parts in zip(*draws, strict=True))
+        """The training losses on held-out data, with no augmentation and no update."""
+        draw = Draw(*(ops.concatenate(parts) for parts in zip(*draws, strict=True)))
         with backend.frozen():
-            generated = ops.cast(self.generator(latent, training=False), "float32")
-            terms = self._discriminator_terms(real, generated, mix, training=False)
-            generator_loss = self._generator_loss(generated, training=False)
+            generated, _ = self._generated(draw, training=False)
+            terms = self._discriminator_terms(draw, generated, training=False)
+            generator_loss = self._generator_loss(draw, generated, training=False)
         return self._log(*terms, generator_loss)
 
-    def _generate_for_training(self, latent: Tensor) -> tuple[Tensor, Tensor]:
-        return ops.cast(self.generator(latent, training=True), "float32"), _own_losses(self.generator)
+    def _generated(self, draw: Draw, training: bool = True) -> tuple[Tensor, Tensor]:
+        """Samples as the discriminator sees them, and what the generator's own regularisers ask for."""
+        samples = self.generator((draw.latent, draw.labels) if self.classes else draw.latent, training=training)
+        return self._seen(ops.cast(samples, "float32"), draw.changes[:, 1], training), _own_losses(self.generator)
 
-    def _raw(self, samples: Tensor, training: bool = True) -> Tensor:
+    def _seen(self, samples: Tensor, changes: Tensor, training: bool) -> Tensor:
+        return self.augmentation(samples, changes) if self.augmentation and training else samples
+
+    def _raw(self, samples: Labelled, training: bool) -> Tensor:
         return ops.reshape(ops.cast(self.discriminator(samples, training=training), "float32"), (-1,))
 
-    def _generator_loss(self, generated: Tensor, training: bool = True) -> Tensor:
-        return ops.mean(getattr(self.loss, self.generator_objective)(self._raw(generated, training)))
+    def _judge(self, labels: Tensor, training: bool) -> penalties.Judge:
+        network, samplewise = (
+            functools.partial(self._raw, training=training),
+            inspection.is_samplewise(self.discriminator),
+        )
+        return penalties.Judge(network, self.loss.link, samplewise, labels if self.classes else None)
 
-    def _discriminator_terms(
-        self, real: Tensor, generated: Tensor, mix: Tensor, training: bool = True
-    ) -> tuple[Tensor, Tensor]:
+    def _generator_loss(self, draw: Draw, generated: Tensor, training: bool = True) -> Tensor:
+        return ops.mean(getattr(self.loss, self.generator_objective)(self._judge(draw.labels, training).raw(generated)))
+
+    def _discriminator_terms(self, draw: Draw, generated: Tensor, training: bool = True) -> tuple[Tensor, Tensor]:
         """−J, and all that regularises the discriminator."""
-        raw = functools.partial(self._raw, training=training)
-        critic = penalties.Critic(raw, self.loss.link, inspection.is_samplewise(self.discriminator))
-        if critic.samplewise:  # one pass is cheaper than two
-            on_real, on_generated = ops.split(raw(ops.concatenate([real, generated])), 2)
+        real, judge = self._seen(draw.real, draw.changes[:, 0], training), self._judge(draw.labels, training)
+        if judge.samplewise:  # one pass is cheaper than two
+            of_both = self._judge(ops.tile(draw.labels, [2]), training)
+            on_real, on_generated = ops.split(of_both.raw(ops.concatenate([real, generated])), 2)
         else:
-            on_real, on_generated = raw(real), raw(generated)
+            on_real, on_generated = judge.raw(real), judge.raw(generated)
+        if self.augmentation and training:
+            self.augmentation.adapt(on_real, on_generated)
         value = ops.mean(self.loss.phi(on_real)) + ops.mean(self.loss.psi(on_generated))
         own_losses = _own_losses(self.discriminator)
-        return -value, self.penalty(critic, real, generated, mix) + own_losses
+        return -value, self.penalty(judge, real, generated, draw.mix) + own_losses
 
-    def _update_discriminator(self, real: Tensor, generated: Tensor, mix: Tensor) -> tuple[Tensor, Tensor]:
+    def _update_discriminator(self, draw: Draw, generated: Tensor) -> tuple[Tensor, Tensor]:
         weights, optimizer = self.discriminator.trainable_weights, self.optimizer.discriminator
-        terms, pullback = backend.vjp(functools.partial(self._discriminator_terms, real, generated, mix), weights)
+        terms, pullback = backend.vjp(functools.partial(self._discriminator_terms, draw, generated), weights)
         scale = optimizer.scale_loss(ops.ones(()))
         backend.apply(optimizer, pullback((scale, scale)), weights)
         self.penalty.constrain(weights)
         return terms
 
     def _log(self, *terms: Tensor) -> dict[str, Tensor]:
+        strength = [ops.convert_to_tensor(self.augmentation.strength)] if self.augmentation else []
         # "loss" is the sum of the terms, so that TerminateOnNaN sees a failure in any of them.
-        for metric, value in zip(self.metrics, backend.replica_mean([sum(terms), *terms]), strict=True):
-            metric.update_state(value)
-        return self.get_metrics_result()
+        return self._record([sum(terms), *terms, *strength])
 
-    @property
-    def metrics(self) -> list[keras.Metric]:
-        return self._means
-
-    def call(self, latent: Tensor) -> Tensor:
+    def call(self, latent: Labelled) -> Tensor:
         """The averaged generator's samples, in float32."""
         return self._infer(latent, self.average.mapping)
 
-    def _infer(self, latent: Tensor, weights: Sequence[tuple[keras.Variable, keras.Variable]] = ()) -> Tensor:
+    def _infer(self, latent: Labelled, weights: Sequence[tuple[keras.Variable, keras.Variable]] = ()) -> Tensor:
         # The scope also discards updates of layers' seeds, so that sampling never changes a run.
         with backend.frozen(weights), in_float32(self.generator):
             samples = ops.cast(self.generator(latent, training=False), "float32")
         return ops.clip(samples, 0, 1) if is_image(self.sample_shape) else samples
 
-    def _judge(self, samples: Tensor) -> Tensor:
+    def _discriminate(self, samples: Labelled) -> Tensor:
         with backend.frozen():
             return self._raw(samples, training=False)
 
-    def generate(self, latent: np.ndarray, averaged: bool = True) -> np.ndarray:
+    def generate(self, latent: Labelled, averaged: bool = True) -> np.ndarray:
         """The samples for these inputs; with `averaged=False`, from the generator that is being trained."""
         return in_batches(self._graphs.averaged if averaged else self._graphs.current, self.as_inputs(latent))
 
-    def discriminate(self, samples: np.ndarray) -> np.ndarray:
+    def discriminate(self, samples: Labelled) -> np.ndarray:
         """The discriminator's raw output for each sample, as the loss's methods take it."""
-        return in_batches(self._graphs.judge, as_float(samples, self.sample_shape))
-
-    def fit(
-        self,
-        x: Any,
-        y: Any = None,
-        batch_size: int = 64,
-        epochs: int = 1,
-        *,
-        steps_per_epoch: int | None = None,
-        shuffle: bool = True,
-        **kwargs: Any,
-    ) -> keras.callbacks.History:
-        """Trains on `rg.data.batches`, an array, a `tf.data.Dataset` or any other iterable of batches.
-
-        A step is one generator update. Labels, whether in `y` or in tuple batches, are ignored. uint8
-        means 0 to 255, and float images mean [0, 1]. `batch_size` and `shuffle` apply to an array.
-        `Loop` lists the other arguments.
-        """
-        return Loop(self, self._feed(x, batch_size, steps_per_epoch, shuffle), epochs, **kwargs).run()
-
-    def evaluate(self, x: Any, batch_size: int = 64, steps: int | None = None) -> dict[str, float]:
-        """The training losses on held-out data, which is given as to `fit`. They do not measure quality."""
-        feed = self._feed(x, batch_size, steps, shuffle=False)
-        self.reset_metrics()
-        for draws in itertools.islice(feed.groups(0), feed.steps_per_epoch):
-            self.test_function(draws)
-        return self.get_metrics_result()
-
-    def train_on_batch(self, x: Any) -> dict[str, float]:
-        """One step on a real batch, or on a list of one for each discriminator update."""
-        feed = self._feed(x if isinstance(x, list) else [x], 0, 1, shuffle=False)
-        self.reset_metrics()
-        self.train_function(next(feed.groups(self.step)))
-        return self.get_metrics_result()
-
-    def _feed(self, x: Any, batch_size: int, steps: int | None, shuffle: bool) -> Feed:
-        if not self.compiled:
-            raise InputError("Call compile() first.")
-        return Feed(self, x, batch_size, steps, shuffle)
-
-    def save_own_variables(self, store: Any) -> None:
-        for index, variable in enumerate(self._own_state()):
-            store[str(index)] = variable.numpy()
-
-    def load_own_variables(self, store: Any) -> None:
-        for index, variable in enumerate(self._own_state()):
-            variable.assign(np.asarray(store[str(index)]))
-
-    def _own_state(self) -> list[keras.Variable]:
-        """The step, and the seeds of layers such as Dropout, which Keras itself does not save."""
-        weights = {id(weight) for weight in self.weights}
-        return [self._step, *(variable for variable in self.variables if id(variable) not in weights)]
+        return in_batches(self._graphs.discriminate, self.as_samples(samples))
 
     def get_config(self) -> dict[str, Any]:
-        names = ("name", "latent_shape", "takes_origin", "seed", "generator", "discriminator")
+        names = ("name", "latent_shape", "takes_origin", "seed", "generator", "discriminator", "augmentation")
         config = {name: getattr(self, name) for name in names}
-        return keras.saving.serialize_keras_object(
-            {**config, "average_decay": self.average.decay, "format_version": formats.MODEL}
-        )
+        config |= {"average_decay": self.average.decay, "classes": self.classes and dataclasses.asdict(self.classes)}
+        return keras.saving.serialize_keras_object({**config, "format_version": formats.MODEL})
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = dict(config)
         formats.check(config.pop("format_version"), formats.MODEL, "This model")
-        takes_origin = config.pop("takes_origin")
-        gan = cls(**keras.saving.deserialize_keras_object(config))
+        takes_origin, classes = config.pop("takes_origin"), config.pop("classes", None)
+        gan = cls(classes=classes and Classes(**classes), **keras.saving.deserialize_keras_object(config))
         gan.takes_origin = takes_origin
         return gan
 

@@ -1,6 +1,7 @@
 """What can be told about a user's networks by looking at them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 from keras import layers
@@ -11,32 +12,31 @@ _RESHAPING = (layers.Flatten, layers.Reshape, layers.Identity)
 _ACTIVATIONS = (layers.ReLU, layers.LeakyReLU, layers.PReLU, layers.ELU, layers.Softmax)
 _SAMPLEWISE = (
     *_RESHAPING,
-    *(layers.InputLayer, layers.Dense, layers.Conv1D, layers.Conv2D, layers.Rescaling, layers.Add),
-    *(
-        layers.Activation,
-        layers.ReLU,
-        layers.LeakyReLU,
-        layers.AveragePooling2D,
-        layers.GlobalAveragePooling2D,
-    ),
+    *(layers.InputLayer, layers.Dense, layers.Conv1D, layers.Conv2D, layers.Embedding, layers.Rescaling),
+    *(layers.Activation, layers.ReLU, layers.LeakyReLU, layers.AveragePooling2D, layers.GlobalAveragePooling2D),
+    *(layers.Add, layers.Multiply, layers.Dot),
 )
 
 
-def sample_shape(generator: keras.Model, discriminator: keras.Model, latent_shape: Sequence[int]) -> tuple[int, ...]:
+def sample_shape(
+    generator: keras.Model, discriminator: keras.Model, latent_shape: Sequence[int], labelled: bool
+) -> tuple[int, ...]:
     """Builds both networks, checks that they fit together, and returns the shape of one sample."""
-    shape = tuple(generator(keras.KerasTensor((None, *latent_shape))).shape[1:])
-    check_discriminator(discriminator, shape, "the generator's samples")
+    _check_labels(generator, "generator", labelled)
+    shape = tuple(generator(_symbolic(latent_shape, labelled)).shape[1:])
+    check_discriminator(discriminator, shape, "the generator's samples", labelled)
     return shape
 
 
-def check_discriminator(discriminator: keras.Model, shape: Sequence[int], inputs: str) -> None:
+def check_discriminator(discriminator: keras.Model, shape: Sequence[int], inputs: str, labelled: bool = False) -> None:
+    _check_labels(discriminator, "discriminator", labelled)
     if name := _final_activation(discriminator):
         raise InputError(
             f"The discriminator ends in {name}. Remove it: the last layer must be one linear unit, "
             "because each loss applies its own link."
         )
     try:
-        raw = discriminator(keras.KerasTensor((None, *shape)))
+        raw = discriminator(_symbolic(shape, labelled))
     except ValueError as error:
         raise InputError(f"The discriminator does not take {inputs} {shape}: {error}") from error
     if any(side != 1 for side in raw.shape[1:]):
@@ -45,10 +45,10 @@ def check_discriminator(discriminator: keras.Model, shape: Sequence[int], inputs
 
 def declared_input(generator: keras.Model) -> tuple[int, ...]:
     """The shape of one input, as the generator itself declares it."""
-    shape = getattr(generator, "input_shape", None)
-    if not isinstance(shape, tuple) or None in shape[1:]:
-        raise InputError("The generator does not declare one input of fixed shape. Pass latent_shape.")
-    return shape[1:]
+    declared = getattr(generator, "inputs", None)
+    if not declared or None in declared[0].shape[1:]:
+        raise InputError("The generator does not declare an input of fixed shape. Pass latent_shape.")
+    return tuple(declared[0].shape[1:])
 
 
 def is_samplewise(layer: keras.Operation) -> bool:
@@ -57,7 +57,22 @@ def is_samplewise(layer: keras.Operation) -> bool:
         return all(is_samplewise(part) for part in parts)
     activation = getattr(layer, "activation", keras.activations.linear)
     stock = getattr(activation, "__module__", "").startswith("keras.") and not isinstance(activation, keras.Layer)
-    return type(layer) in _SAMPLEWISE and stock and getattr(layer, "activity_regularizer", None) is None
+    known = type(layer) in _SAMPLEWISE or type(layer).__name__ == "OneHot"
+    return known and stock and getattr(layer, "activity_regularizer", None) is None
+
+
+def _symbolic(shape: Sequence[int], labelled: bool) -> Any:
+    x = keras.KerasTensor((None, *shape))
+    return (x, keras.KerasTensor((None,), "int32")) if labelled else x
+
+
+def _check_labels(network: keras.Model, role: str, labelled: bool) -> None:
+    declared = getattr(network, "inputs", None)
+    if declared and len(declared) != 1 + labelled:
+        raise InputError(
+            f"The {role} has {len(declared)} input{'s' * (len(declared) > 1)}. A conditional model's networks take the "
+            "label as their second, and others have one. Give classes to the networks and the model, or to neither."
+        )
 
 
 def _parts(layer: keras.Operation) -> list[keras.Operation]:

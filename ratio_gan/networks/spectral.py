@@ -40,3 +40,7 @@ class SpectralNorm(keras.layers.Wrapper):
 
 def _unit(vector: Tensor) -> Tensor:
     return vector / ops.norm(vector)
+
+
+def normed(layer: keras.Layer, spectral: bool) -> keras.Layer:
+    return SpectralNorm(layer, dtype=layer.dtype_policy, name=f"{layer.name}_normed") if spectral else layer

@@ -4,6 +4,8 @@ import keras
 import numpy as np
 
 from ratio_gan import losses, networks, penalties
+from ratio_gan.augmentation import Augmentation
+from ratio_gan.data import Dataset
 from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
@@ -12,16 +14,27 @@ from ratio_gan.runs.settings import Settings
 from ratio_gan.sampling import check_seed
 
 
-def build(settings: Settings, samples: np.ndarray, origin: np.ndarray | None = None) -> RatioGAN:
+def build(settings: Settings, dataset: Dataset, origin: np.ndarray | None = None) -> RatioGAN:
     """The model at step 0. Its weights depend on the seed and the networks, and not on the loss."""
     if max(settings.beta_1, settings.beta_2) >= 1:
         raise InputError("--beta_1 and --beta_2 must be below 1.")
+    if settings.conditional and origin is not None:
+        raise InputError("--conditional and --origin do not go together. Give only one.")
+    samples, classes = dataset.samples, dataset.classes if settings.conditional else None
     keras.utils.set_random_seed(check_seed(settings.seed))
     with precision.policy(precision.resolve(settings.precision, samples.shape[1:])):
-        generator, discriminator = _networks(settings, samples)
+        generator, discriminator = _networks(settings, samples, len(classes or ()))
         if origin is not None:
             generator = networks.from_origin(generator, origin, settings.width)
-    gan = RatioGAN(generator, discriminator, origin=origin, average_decay=settings.average_decay, seed=settings.seed)
+    gan = RatioGAN(
+        generator,
+        discriminator,
+        classes=classes,
+        augmentation=None if settings.augment == "none" else Augmentation(1.0 if settings.augment == "full" else None),
+        origin=origin,
+        average_decay=settings.average_decay,
+        seed=settings.seed,
+    )
     gan.compile(
         loss=losses.choose(settings.loss, settings.omega, settings.rho),
         penalty=_penalty(settings),
@@ -33,12 +46,13 @@ def build(settings: Settings, samples: np.ndarray, origin: np.ndarray | None = N
     return gan
 
 
-def _networks(settings: Settings, samples: np.ndarray) -> tuple[keras.Model, keras.Model]:
+def _networks(settings: Settings, samples: np.ndarray, classes: int) -> tuple[keras.Model, keras.Model]:
     sizes = samples.shape[1:], settings.latent_dim, settings.width
     if is_image(samples.shape[1:]):
-        return networks.dcgan(*sizes, batch_norm=settings.batch_norm, spectral_norm=settings.spectral_norm)
+        pair = networks.resnet if settings.network == "resnet" else networks.dcgan
+        return pair(*sizes, classes=classes, batch_norm=settings.batch_norm, spectral_norm=settings.spectral_norm)
     center, scale = samples.mean(0, np.float64), samples.std(0, np.float64)
-    return networks.dense(*sizes, center=center, scale=scale, spectral_norm=settings.spectral_norm)
+    return networks.dense(*sizes, classes=classes, center=center, scale=scale, spectral_norm=settings.spectral_norm)
 
 
 def _penalty(settings: Settings) -> penalties.Penalty:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from ratio_gan import data
 from ratio_gan.data.samples import digest
@@ -58,24 +59,33 @@ def refined(model: Sampler, path: str | Path, options: RefiningOptions) -> Sampl
     """The model from `path`, refined if the options ask for that."""
     if options.refine is None:
         return model
-    return refine(model, training_data(path, model.sample_shape, options.data).samples, options.refine)
+    return refine(model, training_data(path, model.sample_shape, options.data).labelled(model.classes), options.refine)
+
+
+def run_config(path: str | Path) -> dict[str, Any] | None:
+    """That of the run at `path`, or of the run whose checkpoint or export this is."""
+    path = Path(path).expanduser().absolute()
+    runs = [RunFolder(folder) for folder in (path, *path.parents[:2])]
+    return next((run.read_config() for run in runs if run.checkpoints.is_dir()), None)
+
+
+def identity(values: np.ndarray) -> str:
+    """How a run's configuration records an array that it read."""
+    return f"{values.shape} with hash {digest(values)[:16]}"
 
 
 def training_data(path: str | Path, shape: Sequence[int], source: str | None = None) -> data.Dataset:
     """The data at `source`, at the size of a model's samples. By default, what the run around `path` trained on."""
     if source is not None:
         return data.read_like(source, shape)
-    path = Path(path).expanduser().absolute()
-    runs = [RunFolder(folder) for folder in (path, *path.parents[:2])]
-    config = next((run.read_config() for run in runs if run.checkpoints.is_dir()), None)
-    if config is None:
+    if (config := run_config(path)) is None:
         raise InputError(f"{path} does not record its training data. Give it with --data.")
     source = config["settings"]["data"]
     try:
         dataset = data.read_like(source, shape, skip_bad=config["settings"]["skip_bad"])
     except InputError as error:
         raise InputError(f"The run trained on {source}. Say where that is now with --data.\n{error}") from error
-    if not config["inputs"]["data"].endswith(digest(dataset.samples)[:16]):
+    if config["inputs"]["data"] != identity(dataset.samples):
         raise InputError(f"{source} has changed since the run trained on it. To use it as it is, give it with --data.")
     return dataset
 

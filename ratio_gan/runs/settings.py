@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ratio_gan.errors import InputError, unknown
@@ -73,11 +73,17 @@ class LossOptions(Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings(ReadingOptions, LossOptions):
-    """The defaults here are those for small images. `preset_values` holds what differs."""
+    """The defaults here are for many small grey images. `presets` holds what differs for other data."""
 
     data: str = setting(REQUIRED, DATA_HELP)
     run_dir: str = setting(REQUIRED, "The folder for this run. A run that is already there is resumed.")
     origin: str | None = setting(None, "Data for the generator to transform, in place of noise. Given as --data is.")
+    conditional: bool = setting(
+        False, "Learn the data's classes, such as its subfolders, so that sample takes --label."
+    )
+    init_from: str | None = setting(
+        None, "A run or a .keras file of one, to fine-tune. It sets networks and image size."
+    )
     preset: str = setting("default", "The source of every setting not given.", choices=("default", "paper"))
     steps: int = setting(4000, "Generator updates. A larger number extends a finished run.", at_least=1)
     seed: int = setting(0, "Fixes the initial weights, the noise and the order of the data.", at_least=0)
@@ -91,6 +97,12 @@ class Settings(ReadingOptions, LossOptions):
     penalty_on: str = setting("link", "Whose gradient is penalised: D's or the raw output's.", choices=("link", "raw"))
     clip_limit: float = setting(0.01, "The bound on each weight, for --penalty clip.", at_least=0)
 
+    augment: str = setting(
+        "none", "Of the discriminator's images. adaptive: as much as it overfits.", choices=("none", "adaptive", "full")
+    )
+    mirror: bool = setting(False, "Also learn each image flipped left to right.")
+
+    network: str = setting("dcgan", "For images: the paper's networks or residual ones.", choices=("dcgan", "resnet"))
     width: int = setting(24, "Channels next to the image, or units in a dense layer.", at_least=1)
     batch_norm: bool = setting(True, "Batch normalisation in the image generator.")
     spectral_norm: bool = setting(False, "Spectral normalisation in the discriminator.")
@@ -107,38 +119,8 @@ class Settings(ReadingOptions, LossOptions):
     features: str = setting("inception-v3", FEATURES_HELP)
     eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0)
     eval_every: int = setting(5000, "Steps between scores. The last step is always scored.", at_least=1)
+    audit_samples: int = setting(0, "Samples a side for an audit beside each score. 0: no audits.", at_least=0)
+    audit_steps: int = setting(300, "The most updates of each audit's critic.", at_least=1)
     preview_every: int = setting(500, "Steps between pictures of samples.", at_least=1)
     log_every: int = setting(100, "The most steps between rows of metrics.jsonl.", at_least=1)
     checkpoint_every: int = setting(500, "Steps between checkpoints.", at_least=1)
-
-
-PAPER_SIDE = 32
-
-
-def preset_values(preset: str, shape: Sequence[int]) -> dict[str, Any]:
-    """What a preset sets for samples of this shape, where that differs from `Settings`'s defaults."""
-    if preset == "paper":
-        is_mnist = tuple(shape) == (28, 28, 1)
-        return {
-            "steps": 180_000,
-            "loss": "A1a",
-            "generator_objective": "minimax",
-            "penalty_weight": 10.0,
-            "width": 64,
-            "batch_norm": False,
-            "latent_dim": 64 if is_mnist else 128,
-            "batch_size": 50 if is_mnist else 128,
-            "learning_rate": 1e-4,
-            "beta_1": 0.5,
-            "beta_2": 0.9,
-            "average_decay": 0.0,
-            "preview_every": 5000,
-        }
-    if len(shape) == 1:
-        return {"steps": 10_000, "width": 128, "latent_dim": max(2, shape[0]), "batch_size": 256, "learning_rate": 1e-3}
-    return {}
-
-
-def resolve(given: Mapping[str, Any], shape: Sequence[int]) -> Settings:
-    """The given settings, with the rest from their preset."""
-    return Settings(**{**preset_values(given.get("preset", Settings.preset), shape), **given})

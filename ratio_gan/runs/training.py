@@ -4,24 +4,26 @@ import contextlib
 import dataclasses
 import importlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
-from tqdm.auto import tqdm
+import numpy as np
 
 import ratio_gan
-from ratio_gan import backend, callbacks, data, files, progress, sampling
+from ratio_gan import backend, callbacks, data, files, sampling
 from ratio_gan.backend.common import check_divisible
-from ratio_gan.callbacks.periodic import Logs
-from ratio_gan.data.samples import digest
+from ratio_gan.data.samples import Labelled
 from ratio_gan.data.sources import DEFAULT_SIDE
 from ratio_gan.errors import InputError
+from ratio_gan.estimation.critic import Critic
 from ratio_gan.model import RatioGAN
-from ratio_gan.model.loop import Loop
-from ratio_gan.runs import curves, precision
+from ratio_gan.runs import curves, precision, presets
 from ratio_gan.runs.building import build
-from ratio_gan.runs.settings import PAPER_SIDE, Settings, resolve
+from ratio_gan.runs.fine_tuning import Parent
+from ratio_gan.runs.loading import identity
+from ratio_gan.runs.narration import Progress, describe
+from ratio_gan.runs.settings import Settings
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
 
@@ -37,30 +39,35 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
         replicas = backend.Replicas()
     if replicas.is_chief:
         _refuse_foreign(run)
-    side = PAPER_SIDE if asked.preset == "paper" else DEFAULT_SIDE
-    dataset = data.read(asked.data, asked.image_size, skip_bad=asked.skip_bad, default_side=side)
-    print(f"Data: {dataset}")
-    origin = None
-    if asked.origin is not None:
-        origin = data.read(asked.origin, skip_bad=asked.skip_bad, default_side=side)
-        print(f"Origin: {origin}")
+    stored = run.read_config()
+    # Once there is a checkpoint, the run no longer needs its parent.
+    parent = (
+        Parent.load(asked.init_from, given) if asked.init_from and not Checkpoints(run.checkpoints).paths() else None
+    )
+    given_or_kept = {**_inherited(stored), **(parent.settings if parent else {}), **given}
+    dataset, origin = _read(Settings(**given_or_kept))
 
     with locked(run.path) if replicas.is_chief else contextlib.nullcontext():
-        stored = run.read_config()
-        settings = resolve({**_inherited(stored), **given}, dataset.samples.shape[1:])
-        settings = _with_precision(settings, stored, dataset.samples.shape[1:])
+        stored = run.read_config()  # another process may have begun meanwhile
+        settings = _with_precision(
+            presets.resolve(given_or_kept, dataset.samples.shape), stored, dataset.samples.shape[1:]
+        )
         with replicas.scope():
-            gan = build(settings, dataset.samples, origin.samples if origin else None)
+            gan = build(settings, dataset, origin)
+            if parent:
+                parent.pass_on(gan)
         settings = dataclasses.replace(settings, loss=str(gan.loss))
-        batches = data.batches(dataset.samples, settings.batch_size, settings.seed)
+        real = dataset.labelled(gan.classes)
+        batches = data.batches(real, settings.batch_size, settings.seed, mirror=settings.mirror)
         quality = None
         if settings.eval_samples:
             quality = callbacks.Quality(
-                dataset.samples, settings.eval_samples, settings.features, settings.eval_every, dataset.modes
+                real, settings.eval_samples, settings.features, settings.eval_every, dataset.modes
             )
         inputs = {
-            "data": f"{dataset.samples.shape} with hash {batches.digest[:16]}",
-            "origin": f"{origin.samples.shape} with hash {digest(origin.samples)[:16]}" if origin else None,
+            "data": identity(dataset.samples),
+            "origin": None if origin is None else identity(origin),
+            "classes": gan.classes and f"{identity(real[1])} of {list(gan.classes.names)}",
             "features": quality.scorer.features if quality else None,
         }
         if stored:
@@ -70,12 +77,8 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
             files.remove_scratch(run.samples)
             config = {"settings": dataclasses.asdict(settings), "given": sorted(given), "inputs": inputs}
             run.write_config({**config, "versions": _versions()})
-        shared = f" over {replicas.count} replicas" if replicas.count > 1 else ""
-        print(
-            f"Training: {settings.loss}, {settings.generator_objective}, {gan.penalty}, "
-            f"width {settings.width}, batch {settings.batch_size}{shared}, {settings.precision}"
-        )
-        _fit(gan, batches, settings, quality)
+        print(describe(settings, gan))
+        _fit(gan, batches, real, settings, quality)
         if replicas.is_chief:
             curves.draw(run)
             if sampling.can_export():
@@ -83,8 +86,26 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
     return gan
 
 
-def _fit(gan: RatioGAN, batches: data.Batches, settings: Settings, quality: callbacks.Quality | None) -> None:
+def _read(settings: Settings) -> tuple[data.Dataset, np.ndarray | None]:
+    side = presets.PAPER_SIDE if settings.preset == "paper" else DEFAULT_SIDE
+    dataset = data.read(settings.data, settings.image_size, skip_bad=settings.skip_bad, default_side=side)
+    print(f"Data: {dataset}")
+    if settings.origin is None:
+        return dataset, None
+    origin = data.read(settings.origin, skip_bad=settings.skip_bad, default_side=side)
+    print(f"Origin: {origin}")
+    return dataset, origin.samples
+
+
+def _fit(
+    gan: RatioGAN, batches: data.Batches, real: Labelled, settings: Settings, quality: callbacks.Quality | None
+) -> None:
     epoch = math.gcd(settings.log_every, settings.preview_every, settings.eval_every)
+    measures: list[keras.callbacks.Callback] = [quality] if quality else []
+    if settings.audit_samples:
+        measures.append(
+            callbacks.Audit(real, Critic(settings.audit_samples, settings.audit_steps), settings.eval_every)
+        )
     gan.fit(
         batches,
         epochs=math.ceil(settings.steps / epoch),
@@ -92,12 +113,12 @@ def _fit(gan: RatioGAN, batches: data.Batches, settings: Settings, quality: call
         max_steps=settings.steps,
         verbose=0,
         callbacks=[
-            *([quality] if quality else []),
-            callbacks.LikelihoodRatio(batches.samples),
-            callbacks.Previews(settings.run_dir, batches.samples, settings.preview_every),
+            *measures,
+            callbacks.LikelihoodRatio(real),
+            callbacks.Previews(settings.run_dir, real, settings.preview_every),
             callbacks.Log(settings.run_dir),
             callbacks.Checkpoint(settings.run_dir, settings.checkpoint_every),
-            _Progress(settings.steps, quality),
+            Progress(settings.steps, quality),
         ],
     )
 
@@ -112,7 +133,8 @@ def _inherited(stored: Mapping[str, Any] | None) -> dict[str, Any]:
     """What a run once took from its preset, which a later release's preset must not change."""
     if stored is None:
         return {}
-    kept = {name: value for name, value in stored["settings"].items() if name not in stored["given"]}
+    settings = dataclasses.asdict(Settings(**stored["settings"]))
+    kept = {name: value for name, value in settings.items() if name not in stored["given"]}
     return {**kept, "steps": stored["settings"]["steps"]}
 
 
@@ -135,28 +157,3 @@ def _versions() -> dict[str, str]:
         name: importlib.import_module(name).__version__ for name in ("keras", keras.backend.backend(), "numpy")
     }
     return {"ratio_gan": ratio_gan.__version__, **libraries}
-
-
-class _Progress(keras.callbacks.Callback):
-    """One bar for the whole run, with each score printed above it."""
-
-    order, chief_only = 2, True
-
-    def __init__(self, steps: int, quality: callbacks.Quality | None) -> None:
-        super().__init__()
-        self.steps, self.quality = steps, quality
-
-    @contextlib.contextmanager
-    def attach(self, loop: Loop) -> Iterator[None]:
-        if step := self.model.step:
-            print(f"Resuming at step {step:,}" if step < self.steps else f"Already at step {step:,}")
-        with progress.bar("Training", self.steps, "step", step, leave=True) as self.bar:
-            yield
-
-    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
-        self.bar.set_postfix_str(f"D {logs['discriminator_loss']:.3f}, G {logs['generator_loss']:.3f}", refresh=False)
-        self.bar.update(self.model.step - self.bar.n)
-
-    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        if self.quality and self.quality.scores and logs.keys() >= self.quality.scores.values.keys():
-            tqdm.write(f"Step {self.model.step:,}: {self.quality.scores}")

@@ -23,12 +23,13 @@ from ratio_gan import backend  # noqa: E402
 
 keras.config.set_dtype_policy(*precision or ["float32"])
 random = np.random.RandomState(0)
-images = random.randint(0, 256, (40, 8, 8, 1), np.uint8)
+images = random.randint(0, 256, (40, 8, 8, 1), np.uint8), np.arange(40) % 3
 with contextlib.nullcontext() if strategy == "none" else backend.strategy_scope(strategy):
-    pair = rg.networks.dcgan((8, 8, 1), 4, 2, batch_norm=True)
+    pair = rg.networks.dcgan((8, 8, 1), 4, 2, classes=3, batch_norm=True)
     for weight in (weight for network in pair for weight in network.trainable_weights):
         weight.assign(random.normal(0, 0.3, weight.shape))
-    gan = rg.RatioGAN(*pair)
+    gan = rg.RatioGAN(*pair, classes=3, augmentation=rg.Augmentation())
+    gan.augmentation.strength.assign(0.5)
     optimizers = keras.optimizers.SGD(0.02, 0.5), keras.optimizers.SGD(0.02, 0.5)
     gan.compile("A1a", rg.penalties.MaxGradient(1.0), *optimizers, discriminator_steps=2)
     callbacks = [rg.callbacks.LikelihoodRatio(images)]

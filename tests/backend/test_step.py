@@ -89,8 +89,9 @@ def test_no_read_of_a_variable_races_with_its_update(penalty):
 
 
 def test_the_whole_step_has_static_shapes_under_xla():
-    gan = convolutional()
-    draws = tf.nest.map_structure(tf.constant, (draw(gan, IMAGES[:8], 0),))
+    gan = rg.RatioGAN(*rg.networks.resnet((8, 8, 1), 4, 2, classes=8), classes=8, augmentation=rg.Augmentation())
+    gan.compile()
+    draws = tf.nest.map_structure(tf.constant, (draw(gan, (IMAGES[:8], np.arange(8)), 0),))
     program = tf.function(gan.train_step, jit_compile=True, autograph=False).experimental_get_compiler_ir(draws)("hlo")
     assert "convolution" in program and "<=" not in program and "dimension-size" not in program
 

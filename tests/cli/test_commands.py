@@ -9,7 +9,7 @@ from PIL import Image
 
 import ratio_gan as rg
 from ratio_gan.cli import COMMANDS, main
-from ratio_gan.runs import settings
+from ratio_gan.runs import presets
 from ratio_gan.storage.folder import locked
 from tests.helpers import IMAGES, python, state
 
@@ -70,7 +70,11 @@ def test_the_program_prints_its_own_lines_and_no_others():
         (f"{TRAIN} --run_dir run --batch_size 0", "at least 1"),
         (f"{TRAIN} --run_dir run --learning_rate nan", "at least 0"),
         (f"{TRAIN} --run_dir run --loss A9", "Unknown loss"),
-        (f"{TRAIN} --run_dir run --image_size 200", "up to 128 px"),
+        (f"{TRAIN} --run_dir run --image_size 200 --network dcgan", "up to 128 px"),
+        (f"{TRAIN} --run_dir run --image_size 257", "up to 256 px"),
+        (f"{TRAIN} --run_dir run --conditional", "needs labels"),
+        (f"{TRAIN} --run_dir run --data ring --augment full", "Only images"),
+        (f"{TRAIN} --run_dir run --data ring --mirror", "Only images"),
         (f"{TRAIN} --run_dir run --eval_samples 1", "at least 2 samples"),
         (f"{TRAIN} --run_dir run --flagfile none", "none"),
         (f"{TRAIN} --run_dir .", "not empty"),
@@ -98,14 +102,14 @@ def test_the_paper_preset(cli):
         (64,),
     )
     assert gan.optimizer.generator.learning_rate.numpy() == np.float32(1e-4) and gan.optimizer.generator.beta_1 == 0.5
-    colour = settings.resolve({"data": "x", "run_dir": "y", "preset": "paper"}, (32, 32, 3))
+    colour = presets.resolve({"data": "x", "run_dir": "y", "preset": "paper"}, (9, 32, 32, 3))
     assert (colour.steps, colour.batch_size, colour.latent_dim) == (180_000, 128, 128)
 
 
 def test_the_same_command_extends_a_run_from_moved_data_under_changed_defaults(run, cli, monkeypatch):
     cli(f"{TRAIN} --run_dir run --steps 3")
     Path("images.npy").rename("moved.npy")
-    monkeypatch.setattr(settings, "preset_values", lambda *_: {"learning_rate": 0.5})
+    monkeypatch.setattr(presets, "_default", lambda *_: {"learning_rate": 0.5})
     assert "Resuming at step 3" in cli(f"{TRAIN} --data moved.npy --run_dir run --steps 6")
     np.testing.assert_array_equal(state(rg.load("run")), state(rg.load(run)))
 

@@ -70,3 +70,11 @@ def test_a_bare_operation_is_not_samplewise():
 def test_a_discriminator_must_end_in_one_linear_unit(last, message):
     with pytest.raises(ValueError, match=message):
         rg.RatioGAN(rg.networks.dense((2,))[0], critic(last=last()))
+
+
+@pytest.mark.parametrize("shape", [(32, 32, 3), (28, 28, 1), (45, 70, 3), (256, 256, 3), (3, 3, 1)])
+def test_the_residual_pair_fits_any_size_and_judges_samples_alone(shape):
+    generator, discriminator = rg.networks.resnet(shape, 4, 2)
+    assert generator.output_shape[1:] == shape and is_samplewise(discriminator)
+    images = generator(np.random.RandomState(0).randn(3, 4))
+    np.testing.assert_allclose(discriminator(images, training=True)[:1], discriminator(images[:1]), atol=1e-5)

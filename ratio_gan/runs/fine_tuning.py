@@ -1,0 +1,56 @@
+"""Starting a run from another's weights."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+
+from ratio_gan.data.samples import is_image
+from ratio_gan.errors import InputError
+from ratio_gan.model import RatioGAN
+from ratio_gan.networks.conditioning import BY_CLASS
+from ratio_gan.runs import loading
+from ratio_gan.runs.settings import Settings
+
+_ARCHITECTURE = ("network", "width", "latent_dim", "batch_norm", "spectral_norm")
+
+
+@dataclasses.dataclass(frozen=True)
+class Parent:
+    """A trained model, and the settings that a run must share with it."""
+
+    gan: RatioGAN
+    settings: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: str, given: Mapping[str, Any]) -> Self:
+        gan, config = loading.load(path), loading.run_config(path)
+        if not isinstance(gan, RatioGAN) or config is None:
+            raise InputError(f"--init_from takes a run folder of train, or a checkpoint in one, which {path} is not.")
+        settings = {name: config["settings"].get(name, getattr(Settings, name)) for name in _ARCHITECTURE}
+        if clash := [f"--{name} {value}" for name, value in settings.items() if given.get(name, value) != value]:
+            raise InputError(f"{path} has {', '.join(clash)}, and fine-tuning keeps that. Leave the flag out.")
+        if is_image(gan.sample_shape):
+            settings["image_size"] = "{}x{}".format(*gan.sample_shape[:2])
+        return cls(gan, settings)
+
+    def pass_on(self, child: RatioGAN) -> None:
+        """Copies the averaged generator and the discriminator. Weights of classes are copied if those are the same."""
+        shapes = [(gan.latent_shape, gan.sample_shape) for gan in (self.gan, child)]
+        if shapes[0] != shapes[1]:
+            raise InputError(
+                "The model to start from maps shape {} to {}, and this run {} to {}. ".format(*shapes[0], *shapes[1])
+                + "Fine-tuning needs the same size, channels and kind of input."
+            )
+        names = [gan.classes and list(gan.classes.names) for gan in (self.gan, child)]
+        averages = {id(weight): average for weight, average in self.gan.average.mapping}
+
+        def shared(gan: RatioGAN) -> list[keras.Variable]:
+            weights = [*gan.generator.weights, *gan.discriminator.weights]
+            return [weight for weight in weights if names[0] == names[1] or BY_CLASS not in weight.path]
+
+        for source, target in zip(shared(self.gan), shared(child), strict=True):
+            target.assign(averages.get(id(source), source).numpy())
+        for weight, average in child.average.mapping:
+            average.assign(weight.numpy())
