@@ -4,7 +4,8 @@ from ratio_gan.errors import InputError
 
 MODEL = 1  # a RatioGAN's configuration and state in a .keras file
 CHECKPOINT = 1  # the record added to that file
-RUN = 1  # config.json and metrics.jsonl
+RUN = 1  # config.json, metrics.jsonl and outcome.json
+SWEEP = 1
 EXPORT = 1
 ESTIMATOR = 1
 AUDIT = 1  # audit.json

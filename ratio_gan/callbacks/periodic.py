@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import keras
+import numpy as np
 
 from ratio_gan.errors import InputError
 from ratio_gan.model.loop import Loop
@@ -33,5 +34,6 @@ class Periodic(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         step, every = self.model.step, self.every or 1
         due = step % every < self.loop.position.batch or self.loop.is_last_epoch()
-        if due and math.isfinite(logs["loss"]):
+        # A step's losses precede its update, so they can be finite when its samples no longer are.
+        if due and math.isfinite(logs["loss"]) and np.isfinite(self.model.generate(self.model.latent(8, 0))).all():
             self.act(logs)

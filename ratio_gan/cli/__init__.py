@@ -9,7 +9,11 @@ import ratio_gan
 from ratio_gan.cli import flags, quiet
 from ratio_gan.errors import DivergedError, InputError, unknown
 
-COMMANDS = ("train", "sample", "evaluate", "export", "inspect", "losses", "audit", "fit-ratio", "apply-ratio")
+COMMANDS = (
+    *("inspect", "train", "sample", "evaluate", "audit", "export"),
+    *("losses", "sweep", "report"),
+    *("fit-ratio", "apply-ratio"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

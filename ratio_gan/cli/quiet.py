@@ -51,6 +51,16 @@ def native_logs() -> Iterator[None]:
         os.close(original)
 
 
+@contextlib.contextmanager
+def resumable() -> Iterator[None]:
+    """One line in place of a traceback, for work that a signal stops."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        print("Stopped. Run the same command again to resume.", file=sys.stderr)
+        raise
+
+
 def import_keras() -> None:
     """TensorFlow prints a few lines while it loads, before it reads its log level."""
     check_backend(os.environ.get("KERAS_BACKEND") or "tensorflow")

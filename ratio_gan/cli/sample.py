@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ratio_gan.cli import quiet
-from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REQUIRED, RefiningOptions, setting
+from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REQUIRED, RefiningOptions, parse_seeds, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,7 +33,7 @@ class Flags(RefiningOptions):
 
 
 def run(flags: Flags, given: Mapping[str, Any]) -> None:
-    seeds = None if flags.seeds is None else _parse_seeds(flags.seeds)
+    seeds = None if flags.seeds is None else parse_seeds(flags.seeds)
     quiet.import_keras()
     from ratio_gan import sampling
     from ratio_gan.data.samples import is_image, joined
@@ -58,13 +57,3 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     made = sampling.as_stored(model, latent)
     samples.write(made, out, names, columns=flags.interpolate)
     print(f"Wrote {len(made):,} samples to {out}")
-
-
-def _parse_seeds(text: str) -> list[int]:
-    try:
-        spans = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
-    except ValueError:
-        spans = []
-    if not spans or any(not 0 <= span[-1] - span[0] < 10**6 for span in spans):
-        raise InputError(f"--seeds takes numbers and rising ranges of under a million, as in 1,5,10-20, not {text!r}.")
-    return [seed for span in spans for seed in range(span[0], span[-1] + 1)]

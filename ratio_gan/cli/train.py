@@ -4,7 +4,6 @@ Defaults in brackets are the default preset's for many small grey images. Other 
 preset change some of them. The run prints its choices, and config.json in the run folder records what was used.
 """
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,11 +19,8 @@ def run(flags: Settings, given: Mapping[str, Any]) -> None:
     from ratio_gan.runs.training import train
     from ratio_gan.sampling import can_export
 
-    try:
+    with quiet.resumable():
         train(given)
-    except (KeyboardInterrupt, SystemExit):
-        print("Stopped. Run the same command again to resume.", file=sys.stderr)
-        raise
     folder = RunFolder(flags.run_dir)
     print(f"Samples:    {max(folder.samples.glob('*.png'), default=folder.samples)}")
     print(f"Curves:     {folder.curves}")

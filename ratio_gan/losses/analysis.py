@@ -72,7 +72,8 @@ def optimum_error(loss: RatioLoss) -> float:
     return float(np.abs(np.log(falling[usable] / rising[usable] / RATIOS[usable])).max())
 
 
-def effective_weight(loss: RatioLoss) -> float:
-    """ω′(1)/ρ(ω(1)): how strongly a gradient penalty of weight 1 on D holds log r near 0."""
+def effective_weight(loss: RatioLoss, on: str = "link") -> float:
+    """ω′(1)/ρ(ω(1)): how strongly a gradient penalty of weight 1 on D, or on the `"raw"` output, holds log r near 0."""
     raw = loss.raw_output([0.0])
-    return float((slopes(loss.link, raw) ** 2 / slopes(loss.psi, raw) / slopes(loss.log_ratio, raw))[0])
+    gain = slopes(loss.link, raw) ** 2 if on == "link" else 1
+    return float(f"{(gain / slopes(loss.psi, raw) / slopes(loss.log_ratio, raw))[0]:.5g}")  # the rest is rounding

@@ -10,6 +10,9 @@ from ratio_gan.errors import InputError, unknown
 REQUIRED: Any = dataclasses.MISSING
 
 PENALTIES = ("max", "gp", "gp_one_sided", "r1", "r2", "clip", "none")
+GRADIENT_PENALTIES = PENALTIES[:-2]
+# These may change between two starts of one run, as long as what they lead to does not.
+FREE = ("steps", "run_dir", "data", "origin", "image_size", "skip_bad", "features", "strategy")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
 STRATEGIES = ("auto", "mirrored", "multi_worker", "tpu")
 
@@ -18,6 +21,7 @@ FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights."
 ORIGIN_HELP = "The generator's inputs, for a model that was trained with --origin."
 MODEL_HELP = "A run folder, a .keras file or a SavedModel."
 REAL_HELP = "The real data, given as to train. By default, what the run trained on."
+AUDIT_HELP = "Samples a side for an audit beside each score. 0: no audits."
 IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
 
 
@@ -72,11 +76,10 @@ class LossOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(ReadingOptions, LossOptions):
-    """The defaults here are for many small grey images. `presets` holds what differs for other data."""
+class Shared(ReadingOptions):
+    """What the runs of a sweep share. The defaults here are for many small grey images: see `presets`."""
 
     data: str = setting(REQUIRED, DATA_HELP)
-    run_dir: str = setting(REQUIRED, "The folder for this run. A run that is already there is resumed.")
     origin: str | None = setting(None, "Data for the generator to transform, in place of noise. Given as --data is.")
     conditional: bool = setting(
         False, "Learn the data's classes, such as its subfolders, so that sample takes --label."
@@ -86,14 +89,12 @@ class Settings(ReadingOptions, LossOptions):
     )
     preset: str = setting("default", "The source of every setting not given.", choices=("default", "paper"))
     steps: int = setting(4000, "Generator updates. A larger number extends a finished run.", at_least=1)
-    seed: int = setting(0, "Fixes the initial weights, the noise and the order of the data.", at_least=0)
 
     generator_objective: str = setting(
         "non_saturating", "What the generator optimises.", choices=("minimax", "non_saturating")
     )
     discriminator_steps: int = setting(1, "Discriminator updates for each generator update.", at_least=1)
     penalty: str = setting("max", "The discriminator's regulariser.", choices=PENALTIES)
-    penalty_weight: float = setting(0.1, "The penalty's λ.", at_least=0)
     penalty_on: str = setting("link", "Whose gradient is penalised: D's or the raw output's.", choices=("link", "raw"))
     clip_limit: float = setting(0.01, "The bound on each weight, for --penalty clip.", at_least=0)
 
@@ -119,8 +120,38 @@ class Settings(ReadingOptions, LossOptions):
     features: str = setting("inception-v3", FEATURES_HELP)
     eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0)
     eval_every: int = setting(5000, "Steps between scores. The last step is always scored.", at_least=1)
-    audit_samples: int = setting(0, "Samples a side for an audit beside each score. 0: no audits.", at_least=0)
+    audit_samples: int = setting(0, AUDIT_HELP, at_least=0)
     audit_steps: int = setting(300, "The most updates of each audit's critic.", at_least=1)
     preview_every: int = setting(500, "Steps between pictures of samples.", at_least=1)
     log_every: int = setting(100, "The most steps between rows of metrics.jsonl.", at_least=1)
     checkpoint_every: int = setting(500, "Steps between checkpoints.", at_least=1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(LossOptions, Shared):
+    run_dir: str = setting(REQUIRED, "The folder for this run. A run that is already there is resumed.")
+    seed: int = setting(0, "Fixes the initial weights, the noise and the order of the data.", at_least=0)
+    penalty_weight: float = setting(0.1, "The penalty's λ.", at_least=0)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SweepSettings(Shared):
+    sweep_dir: str = setting(REQUIRED, "The folder for all the runs. Finished ones are skipped and others resumed.")
+    losses: str = setting("paper", "As --loss of train takes them, with commas between. paper: its thirteen.")
+    penalty_weights: str | None = setting(None, "Values of λ, as in 0.1,1,10. By default the preset's.")
+    seeds: str = setting("0-2", "As in 0-2,7. Runs of one seed share their initial weights, noise and order of data.")
+    equal: str = setting(
+        "weight", "What --penalty_weights fixes: λ itself, or its effective weight.", choices=("weight", "effective")
+    )
+    shard: str = setting("0/1", "I/N takes every N-th run, for job I of an array of N. Count from 0 or from 1.")
+    audit_samples: int = setting(2000, AUDIT_HELP, at_least=0)
+
+
+def parse_seeds(text: str) -> list[int]:
+    try:
+        spans = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
+    except ValueError:
+        spans = []
+    if not spans or any(not 0 <= span[-1] - span[0] < 10**6 for span in spans):
+        raise InputError(f"--seeds takes numbers and rising ranges of under a million, as in 1,5,10-20, not {text!r}.")
+    return [seed for span in spans for seed in range(span[0], span[-1] + 1)]

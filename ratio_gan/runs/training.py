@@ -15,7 +15,7 @@ from ratio_gan import backend, callbacks, data, files, sampling
 from ratio_gan.backend.common import check_divisible
 from ratio_gan.data.samples import Labelled
 from ratio_gan.data.sources import DEFAULT_SIDE
-from ratio_gan.errors import InputError
+from ratio_gan.errors import DivergedError, InputError
 from ratio_gan.estimation.critic import Critic
 from ratio_gan.model import RatioGAN
 from ratio_gan.runs import curves, precision, presets
@@ -23,12 +23,9 @@ from ratio_gan.runs.building import build
 from ratio_gan.runs.fine_tuning import Parent
 from ratio_gan.runs.loading import identity
 from ratio_gan.runs.narration import Progress, describe
-from ratio_gan.runs.settings import Settings
+from ratio_gan.runs.settings import FREE, Settings
 from ratio_gan.storage.checkpoints import Checkpoints
-from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
-
-# These may change between two starts of one run, as long as what they lead to does not.
-_FREE = ("steps", "run_dir", "data", "origin", "image_size", "skip_bad", "features", "strategy")
+from ratio_gan.storage.folder import Outcome, RunFolder, locked, refuse_changes
 
 
 def train(given: Mapping[str, Any]) -> RatioGAN:
@@ -75,14 +72,21 @@ def train(given: Mapping[str, Any]) -> RatioGAN:
         check_divisible([settings.batch_size], replicas.count)
         if replicas.is_chief:
             files.remove_scratch(run.samples)
+            run.outcome.unlink(missing_ok=True)
             config = {"settings": dataclasses.asdict(settings), "given": sorted(given), "inputs": inputs}
             run.write_config({**config, "versions": _versions()})
         print(describe(settings, gan))
-        _fit(gan, batches, real, settings, quality)
+        try:
+            _fit(gan, batches, real, settings, quality)
+        except DivergedError as error:
+            if replicas.is_chief:
+                run.write_outcome(Outcome(error.step, diverged=True))
+            raise
         if replicas.is_chief:
             curves.draw(run)
             if sampling.can_export():
                 gan.export(run.saved_model)
+            run.write_outcome(Outcome(gan.step))
     return gan
 
 
@@ -144,7 +148,7 @@ def _refuse_foreign(run: RunFolder) -> None:
 
 
 def _refuse_other_run(run: RunFolder, stored: Mapping[str, Any], settings: Settings, inputs: Mapping[str, Any]) -> None:
-    fixed = {f"--{name}": value for name, value in dataclasses.asdict(settings).items() if name not in _FREE}
+    fixed = {f"--{name}": value for name, value in dataclasses.asdict(settings).items() if name not in FREE}
     before = {f"--{name}": value for name, value in stored["settings"].items()}
     refuse_changes(run.path, {**before, **stored["inputs"]}, {**fixed, **inputs})
     latest = Checkpoints(run.checkpoints).latest()

@@ -1,10 +1,10 @@
-"""The layout of a run folder, its lock and its configuration."""
+"""The layout of a run's folder and of a sweep's, with their locks and records."""
 
 import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 
@@ -12,35 +12,77 @@ from ratio_gan import files, formats
 from ratio_gan.errors import InputError
 
 
+class Outcome(NamedTuple):
+    """How a run ended. One that was stopped, or is still going, has none."""
+
+    step: int
+    diverged: bool = False
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"
+        self.outcome = self.path / "outcome.json"
         self.curves = self.path / "curves.png"
         self.checkpoints = self.path / "checkpoints"
         self.samples = self.path / "samples"
         self.tensorboard = self.path / "tensorboard"
         self.audit = self.path / "audit"
+        self.report = self.path / "report"
         self.saved_model = self.path / "saved_model"
 
     def read_config(self) -> dict[str, Any] | None:
         """None if no run has started here."""
-        if not self.config.exists():
-            return None
-        try:
-            config = json.loads(self.config.read_bytes())
-            version = config["format_version"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{self.config} is damaged or belongs to another program. Use a new run folder."
-            ) from error
-        formats.check(version, formats.RUN, str(self.path))
-        return config
+        return _read(self.config, formats.RUN)
 
     def write_config(self, config: Mapping[str, Any]) -> None:
-        with files.atomic(self.config) as draft:
-            draft.write_text(json.dumps({"format_version": formats.RUN, **config}, indent=2) + "\n")
+        _write(self.config, formats.RUN, config)
+
+    def read_outcome(self) -> Outcome | None:
+        try:
+            return Outcome(**json.loads(self.outcome.read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):  # running it again will tell
+            return None
+
+    def write_outcome(self, outcome: Outcome) -> None:
+        with files.atomic(self.outcome) as draft:
+            draft.write_text(json.dumps(outcome._asdict()) + "\n")
+
+
+class SweepFolder:
+    """Run folders side by side, and a record of what they share."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.record, self.report = self.path / "sweep.json", self.path / "report"
+
+    def runs(self) -> list[RunFolder]:
+        return [RunFolder(config.parent) for config in sorted(self.path.glob("[!.]*/config.json"))]
+
+    def read_record(self) -> dict[str, Any] | None:
+        return _read(self.record, formats.SWEEP)
+
+    def write_record(self, record: Mapping[str, Any]) -> None:
+        _write(self.record, formats.SWEEP, record)
+
+
+def _read(path: Path, version: int) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    try:
+        record = json.loads(path.read_bytes())
+        found = record["format_version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged or belongs to another program. Use a new folder.") from error
+    formats.check(found, version, str(path.parent))
+    return record
+
+
+def _write(path: Path, version: int, record: Mapping[str, Any]) -> None:
+    with files.atomic(path) as draft:
+        draft.write_text(json.dumps({"format_version": version, **record}, indent=2) + "\n")
 
 
 @contextlib.contextmanager
@@ -63,6 +105,6 @@ def refuse_changes(folder: Path, stored: Mapping[str, Any], given: Mapping[str, 
     if changed:
         listing = "".join(f"\n  {name}: was {stored[name]}, is now {given[name]}" for name in changed)
         raise InputError(
-            f"{folder} holds a run with other settings or data:{listing}\n"
-            "Restore them to resume it, or use a new run folder."
+            f"{folder} holds work with other settings or data:{listing}\n"
+            "Restore them to resume it, or use a new folder."
         )

@@ -49,6 +49,7 @@ def test_the_program_prints_its_own_lines_and_no_others():
     assert made == {
         "config.json",
         "metrics.jsonl",
+        "outcome.json",
         "curves.png",
         "checkpoints",
         "samples",

@@ -1,0 +1,27 @@
+"""Train every combination of losses, penalty weights and seeds.
+
+The same command again skips finished runs and resumes the others. A run that diverges is recorded
+as such. More losses, weights or seeds can be added to a sweep, and a larger --steps extends it.
+"""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from ratio_gan.cli import quiet
+from ratio_gan.runs.settings import SweepSettings
+
+Flags = SweepSettings
+
+
+def run(flags: SweepSettings, given: Mapping[str, Any]) -> None:
+    quiet.import_keras()
+    from ratio_gan.runs.sweep import sweep
+
+    with quiet.resumable():
+        outcomes = sweep(given)
+    diverged = {name: outcome.step for name, outcome in outcomes.items() if outcome.diverged}
+    print(f"\nFinished: {len(outcomes) - len(diverged)}. Diverged: {len(diverged)}.")
+    for name, step in diverged.items():
+        print(f"  {name} at step {step:,}")
+    print(f"Next: ratio-gan report --sweep_dir {shlex.quote(flags.sweep_dir)}")

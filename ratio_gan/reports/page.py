@@ -1,0 +1,50 @@
+"""A report as files."""
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+
+import jinja2
+
+from ratio_gan import files
+from ratio_gan.reports import figures, table, tables
+from ratio_gan.reports.results import Study
+
+PAGE = "report.html"
+_CSV = ("outcomes", "fid", "kid", "w1", "differences", "prdc", "online", "audit", "agreement", "settings", "runs")
+
+
+def write(study: Study, folder: str | Path) -> Path:
+    """Replaces any earlier report in `folder`, and returns the path of the page."""
+    parts = ["tables.md", "tables.tex", *(f"{name}.csv" for name in _CSV)]
+    folder = files.require_replaceable(folder, "a report", PAGE, *parts)
+    results, settings = list(tables.all_of(study)), tables.settings(study)
+    heading = f"# {table.markdown(study.title)}\n\n{study}\n"
+    texts = {
+        PAGE: _page(study, results, settings),
+        "tables.md": "\n".join([heading, *(one.markdown() for one in (*results, settings))]),
+        "tables.tex": "\n".join(["% Needs \\usepackage{booktabs, longtable}", *(one.latex() for one in results)]),
+        **{f"{one.name}.csv": one.csv() for one in (*results, settings, tables.each_run(study))},
+    }
+    with files.atomic(folder) as draft:
+        draft.mkdir()
+        for name, text in texts.items():
+            # Without the mark, spreadsheets misread λ.
+            (draft / name).write_text(text, "utf-8-sig" if name.endswith(".csv") else "utf-8", "replace")
+    return folder / PAGE
+
+
+def _page(study: Study, results: list[table.Table], settings: table.Table) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    templates.filters["png"] = lambda data: f"data:image/png;base64,{base64.b64encode(data).decode()}"
+    return templates.get_template("page.html").render(
+        study=study, tables=results, settings=settings, figures=list(figures.all_of(study)), grids=list(_grids(study))
+    )
+
+
+def _grids(study: Study) -> Iterator[tuple[str, bytes]]:
+    """The last picture of each cell's first seed, so that none is picked for its looks."""
+    for cell, (run, *_) in study.cells.items():
+        if path := max(run.folder.samples.glob("step-*.png"), default=None):
+            step = path.stem.removeprefix("step-").lstrip("0")
+            yield f"{cell.loss}, λ {cell.weight:g}, seed {run.seed}, step {step}", path.read_bytes()

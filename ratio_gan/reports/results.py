@@ -1,0 +1,176 @@
+"""What the runs of a sweep found, once it is certain that they can be compared."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ratio_gan import formats, losses
+from ratio_gan.errors import InputError
+from ratio_gan.estimation import auditing
+from ratio_gan.losses.analysis import effective_weight
+from ratio_gan.runs.settings import FREE, GRADIENT_PENALTIES, Settings
+from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder
+from ratio_gan.storage.logs import read_rows
+
+_OWN = ("loss", "omega", "rho", "penalty_weight", "seed")
+_HARMLESS = ("checkpoint_every", "preview_every")
+_SCORING = ("features", "real_count", "generated_count")
+_AUDITING = (
+    "critic",
+    "critic_start",
+    "critic_learning_rate",
+    "critic_steps",
+    "critic_real_count",
+    "critic_generated_count",
+)
+
+
+class Cell(NamedTuple):
+    """What runs share if they differ by seed alone.
+
+    Attributes:
+        weight: λ.
+        effective: Its effective weight, where the loss and the penalty have one.
+        level: Whichever of the two the sweep held equal across losses.
+    """
+
+    loss: str
+    weight: float
+    effective: float | None
+    level: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    cell: Cell
+    seed: int
+    rows: list[dict[str, Any]]
+    outcome: Outcome | None
+
+    @property
+    def status(self) -> str:
+        return "unfinished" if self.outcome is None else "diverged" if self.outcome.diverged else "finished"
+
+    def curve(self, name: str) -> dict[int, float]:
+        """By step. A value that was not finite is infinite here, so that no mean passes over it."""
+        return {row["step"]: math.inf if row[name] is None else row[name] for row in self.rows if name in row}
+
+    def final(self, name: str) -> float | None:
+        """None unless the run finished."""
+        return self.curve(name).get(self.outcome.step) if self.outcome and not self.outcome.diverged else None
+
+    def best(self, name: str, by: str) -> float | None:
+        """At the step where `by` was lowest. A run that diverged later has one too."""
+        scores = self.curve(by)
+        return self.curve(name).get(min(scores, key=scores.__getitem__)) if scores and self.outcome else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """Comparable runs.
+
+    Attributes:
+        shared: Their settings and inputs, and the protocols of their scores and audits.
+        level_name: What `Cell.level` is.
+    """
+
+    title: str
+    cells: dict[Cell, list[Run]]
+    shared: dict[str, Any]
+    level_name: str
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for runs in self.cells.values() for run in runs]
+
+    @property
+    def score(self) -> str | None:
+        """The one by which runs are compared."""
+        return next((name for name in ("kid", "w1") if self.has(name)), None)
+
+    def has(self, name: str) -> bool:
+        return any(run.curve(name) for run in self.runs)
+
+    def by(self, field: str) -> dict[Any, list[Cell]]:
+        """The cells of each `"loss"` or each `"level"`."""
+        values = dict.fromkeys(getattr(cell, field) for cell in self.cells)
+        return {value: [cell for cell in self.cells if getattr(cell, field) == value] for value in values}
+
+    def __str__(self) -> str:
+        statuses = [run.status for run in self.runs]
+        return "Runs: " + ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses))) + "."
+
+
+def read(folder: SweepFolder | RunFolder) -> Study:
+    is_sweep = isinstance(folder, SweepFolder)
+    folders = folder.runs() if isinstance(folder, SweepFolder) else [folder]
+    configs = {one: config for one in folders if (config := one.read_config())}
+    if not configs:
+        other = "If it is one run, give it as --run_dir." if is_sweep else "If it is a sweep, give it as --sweep_dir."
+        raise InputError(f"{folder.path} holds no run. {other}")
+    record = folder.read_record() if isinstance(folder, SweepFolder) else None
+    is_effective = bool(record and record["shared"]["--equal"] == "effective")
+    runs = [_run(one, Settings(**config["settings"]), is_effective) for one, config in configs.items()]
+
+    order = list(losses.NAMED)
+    runs.sort(key=lambda run: (run.cell.level, [*order, run.cell.loss].index(run.cell.loss), run.cell.loss, run.seed))
+    cells: dict[Cell, list[Run]] = {}
+    for run in runs:
+        if twins := [other for other in cells.get(run.cell, []) if other.seed == run.seed]:
+            raise InputError(f"{twins[0].folder.path} and {run.folder.path} are one run twice. Move one away.")
+        cells.setdefault(run.cell, []).append(run)
+    shared = _agreed((run, facts) for run in runs for facts in _facts(run, configs[run.folder]))
+    return Study(folder.path.resolve().name, cells, shared, "effective weight" if is_effective else "λ")
+
+
+def _run(folder: RunFolder, settings: Settings, is_effective: bool) -> Run:
+    loss, weight, effective = losses.get(settings.loss), settings.penalty_weight, None
+    if settings.penalty not in GRADIENT_PENALTIES:
+        weight = 0
+    elif loss.has_ratio:
+        effective = float(f"{weight * effective_weight(loss, settings.penalty_on):.12g}")
+    cell = Cell(settings.loss, weight, effective, effective if is_effective and effective is not None else weight)
+    return Run(folder, cell, settings.seed, _with_audit(folder, read_rows(folder.metrics)), folder.read_outcome())
+
+
+def _with_audit(folder: RunFolder, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A run that made no audits as it went takes the one that the `audit` command left."""
+    path = folder.audit / auditing.RECORD
+    if not path.exists() or any("audit_js" in row for row in rows):
+        return rows
+    try:
+        audit = json.loads(path.read_bytes())
+        formats.check(audit["format_version"], formats.AUDIT, str(path))
+        found = {f"audit_{name}": audit[name] for name in ("kl", "js", "total_variation")} | _part(audit, _AUDITING)
+    except (json.JSONDecodeError, KeyError) as error:
+        raise InputError(f"{path} is damaged. Delete it, or audit the run again.") from error
+    return [row | found if row["step"] == audit.get("step") else row for row in rows]
+
+
+def _facts(run: Run, config: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """All that must be the same in every run that states it."""
+    settings = dataclasses.asdict(Settings(**config["settings"]))
+    fixed = {name: value for name, value in settings.items() if name not in (*_OWN, *FREE, *_HARMLESS)}
+    length = {"steps": run.outcome.step} if run.outcome and not run.outcome.diverged else {}
+    protocols = [_part(row, (*_SCORING, *_AUDITING)) for row in run.rows]
+    return [config["inputs"], *protocols, length, fixed]
+
+
+def _agreed(statements: Iterable[tuple[Run, Mapping[str, Any]]]) -> dict[str, Any]:
+    first: dict[str, tuple[Run, Any]] = {}
+    for run, facts in statements:
+        for name, value in facts.items():
+            other, known = first.setdefault(name, (run, value))
+            if known != value:
+                raise InputError(
+                    f"These runs cannot share a table: {name} is {known} in {other.folder.path} and {value} in "
+                    f"{run.folder.path}. Bring them into line, or report on them from separate folders."
+                )
+    return {name: value for name, (_, value) in first.items()}
+
+
+def _part(row: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: row[name] for name in names if name in row}

@@ -1,0 +1,180 @@
+"""The tables of a report."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+from scipy import stats
+
+from ratio_gan.reports import comparisons
+from ratio_gan.reports.results import Cell, Run, Study
+from ratio_gan.reports.table import Spread, Table
+
+TITLES = {
+    "fid": "FID",
+    "kid": "KID",
+    "w1": "W₁",
+    "precision": "Precision",
+    "recall": "Recall",
+    "density": "Density",
+    "coverage": "Coverage",
+    "ratio_error": "Ratio error",
+    "ratio_variance": "Ratio variance",
+    "discriminator_gap": "Gap",
+    "audit_js": "Audited JS",
+    "audit_kl": "Audited KL",
+    "audit_total_variation": "Audited TV",
+}
+_KEY = ("Loss", "λ", "Effective weight")
+_SCORED = "{features}, {real_count:,} real against {generated_count:,} generated."
+_AUDITED = (
+    "Lower bounds at the last step, from an unpenalised critic ({critic} from {critic_start} weights, up to "
+    "{critic_steps:,} steps, {critic_real_count:,} real against {critic_generated_count:,} generated). "
+    "JS is at most 0.693 and TV at most 1."
+)
+_LEAST_POINTS = 4
+
+
+def all_of(study: Study) -> Iterator[Table]:
+    """Those for which the runs have values."""
+    yield _outcomes(study)
+    for name in filter(study.has, ("fid", "kid", "w1")):
+        note = (
+            f"{_SCORED.format(**study.shared)} Best is each run's lowest, diverged runs included. It is chosen on "
+            "the scores themselves, so it flatters."
+        )
+        columns = {"Final": _final(name), "Best": _best(name, name)}
+        yield _by_cell(study, name, TITLES[name], note, columns)
+    if study.score and len(study.cells) > 1:
+        yield _differences(study, TITLES[study.score])
+    if study.has("precision"):
+        columns = {TITLES[name]: _final(name) for name in ("precision", "recall", "density", "coverage")}
+        yield _by_cell(study, "prdc", "Fidelity and diversity", "At the last step. Higher is better.", columns)
+    if study.has("discriminator_gap"):
+        yield _online(study)
+    if study.has("audit_js"):
+        columns = {title: _final(name) for name, title in TITLES.items() if name.startswith("audit")}
+        yield _by_cell(study, "audit", "Audited divergences", _AUDITED.format(**study.shared), columns)
+    if study.score and len(study.runs) >= _LEAST_POINTS:
+        yield _agreement(study, study.score)
+
+
+def each_run(study: Study) -> Table:
+    names = [name for name in TITLES if study.has(name)]
+    rows = [
+        [
+            run.folder.path.name,
+            *run.cell[:3],
+            run.seed,
+            run.status,
+            run.outcome and run.outcome.step,
+            *map(run.final, names),
+        ]
+        for run in study.runs
+    ]
+    return Table(
+        "runs", "Each run", "", ["Folder", *_KEY, "Seed", "Status", "Step", *map(TITLES.__getitem__, names)], rows
+    )
+
+
+def settings(study: Study) -> Table:
+    rows = [[name, str(value)] for name, value in study.shared.items() if value is not None]
+    return Table("settings", "Settings", "Every run has these.", ["Setting", "Value"], rows)
+
+
+def _final(name: str) -> Callable[[Run], float | None]:
+    return functools.partial(Run.final, name=name)
+
+
+def _best(name: str, by: str) -> Callable[[Run], float | None]:
+    return functools.partial(Run.best, name=name, by=by)
+
+
+def _by_cell(
+    study: Study, name: str, title: str, note: str, columns: Mapping[str, Callable[..., float | None]]
+) -> Table:
+    rows = [
+        [*cell[:3], *(Spread.of([value(run) for run in runs]) for value in columns.values())]
+        for cell, runs in study.cells.items()
+    ]
+    return Table(name, title, note, [*_KEY, *columns], rows)
+
+
+def _outcomes(study: Study) -> Table:
+    def listed(runs: list[Run], status: str) -> str | None:
+        chosen = [run for run in runs if run.status == status]
+        steps = [f" at step {run.outcome.step:,}" if run.outcome and run.outcome.diverged else "" for run in chosen]
+        return ", ".join(f"{run.seed}{step}" for run, step in zip(chosen, steps, strict=True)) or None
+
+    note = (
+        "Figures in the other tables are a mean ± one standard deviation over these training seeds, and final ones "
+        "are over the finished seeds alone. The effective weight is how strongly λ holds this loss's ratio near 1."
+    )
+    statuses = ("finished", "diverged", "unfinished")
+    rows = [[*cell[:3], *(listed(runs, status) for status in statuses)] for cell, runs in study.cells.items()]
+    return Table("outcomes", "Runs", note, [*_KEY, *(f"Seeds {status}" for status in statuses)], rows)
+
+
+def _online(study: Study) -> Table:
+    names = [name for name in ("ratio_error", "ratio_variance", "discriminator_gap") if study.has(name)]
+    columns = {f"{TITLES[name]}, final": _final(name) for name in names}
+    if score := study.score:
+        columns |= {f"{TITLES[name]}, at best": _best(name, score) for name in names[:2]}
+    note = (
+        "The training discriminator's mean of |r − 1| and of (r − 1)² on real samples, and the gap between its two "
+        "mean outputs. The penalty flattens them, so compare them only at equal effective weight. "
+        "At best is at the step of the best score."
+    )
+    return _by_cell(study, "online", "Online readings", note, columns)
+
+
+def _differences(study: Study, score: str) -> Table:
+    def label(cell: Cell) -> str:
+        return f"{cell.loss}, {study.level_name} {cell.level:g}"
+
+    compared = comparisons.compare(study)
+    found = sorted((one for one in compared if one.p < comparisons.LEVEL), key=lambda one: -one.difference)
+    note = "Nothing can be compared yet: that takes two settings with two finished seeds in common and no divergence."
+    if compared:
+        verb, error = "exceeds" if len(found) < 2 else "exceed", np.median([one.error for one in compared])
+        note = (
+            f"{len(found) or 'None'} of {len(compared)} differences in final {score} {verb} the noise between seeds. "
+            "Losses are compared at each weight, and weights for each loss, by Tukey's test paired by seed. "
+            f"p is corrected for all the comparisons and must be below {comparisons.LEVEL}. The median standard "
+            f"error is {error:.2g}, so differences of several times that can go unseen. "
+            "Settings with a diverged run are left out."
+        )
+    rows = [[label(one.better), label(one.worse), one.difference, one.error, one.seeds, one.p] for one in found]
+    columns = ["Better", "Worse", f"Difference in {score}", "Standard error", "Seeds", "p"]
+    return Table("differences", "Differences beyond seed noise", note, columns, rows)
+
+
+def _agreement(study: Study, score: str) -> Table:
+    def correlation(pairs: list[tuple[float | None, float | None]]) -> float | None:
+        known = np.array([pair for pair in pairs if None not in pair])
+        is_defined = len(known) >= _LEAST_POINTS and (known != known[0]).any(axis=0).all()
+        return float(stats.spearmanr(known).statistic) if is_defined else None
+
+    def along(run: Run, name: str) -> float | None:
+        readings = run.curve(name)
+        return correlation([(value, readings.get(step)) for step, value in run.curve(score).items()])
+
+    rows = [
+        [
+            TITLES[name],
+            Spread.of([along(run, name) for run in study.runs]),
+            correlation([(run.final(score), run.final(name)) for run in study.runs]),
+        ]
+        for name in filter(study.has, ("ratio_error", "discriminator_gap", "audit_js"))
+    ]
+    note = (
+        f"Spearman's rank correlation with {TITLES[score]}. 1 means that the reading orders generators as the score "
+        f"does. Within a run it is over the scored steps, of which it takes {_LEAST_POINTS}."
+    )
+    return Table(
+        "agreement",
+        "Do the readings follow the score?",
+        note,
+        ["Reading", "Within a run", "Across final generators"],
+        rows,
+    )

@@ -1,0 +1,124 @@
+"""Runs that differ only in loss, penalty weight and seed."""
+
+import dataclasses
+import gc
+import hashlib
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+
+from ratio_gan import losses
+from ratio_gan.errors import DivergedError, InputError
+from ratio_gan.losses.analysis import effective_weight
+from ratio_gan.runs import presets
+from ratio_gan.runs.settings import FREE, GRADIENT_PENALTIES, Settings, Shared, SweepSettings, parse_seeds
+from ratio_gan.runs.training import train
+from ratio_gan.sampling import check_seed
+from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder, refuse_changes
+
+MAX_RUNS = 10_000
+
+
+def sweep(given: Mapping[str, Any]) -> dict[str, Outcome]:
+    """Trains this shard's runs, with the `given` fields of `SweepSettings`, and returns how each ended."""
+    asked, folder = SweepSettings(**given), SweepFolder(given["sweep_dir"])
+    if asked.strategy == "multi_worker":
+        raise InputError("A sweep spreads over machines by --shard, not by --strategy multi_worker.")
+    names = [field.name for field in dataclasses.fields(Shared)]
+    shared = {"audit_samples": asked.audit_samples} | {name: given[name] for name in names if name in given}
+    runs = _shard(plan(asked), asked.shard)
+    _claim(folder, {f"--{name}": shared.get(name) for name in names if name not in FREE} | {"--equal": asked.equal})
+
+    outcomes = {}
+    for number, (name, own) in enumerate(runs.items(), 1):
+        run = RunFolder(folder.path / name)
+        outcome = run.read_outcome()
+        if not (outcome and (outcome.diverged or outcome.step == given.get("steps", outcome.step))):
+            print(f"\nRun {number} of {len(runs)}: {name}")
+            outcome = _train({**shared, **own, "run_dir": str(run.path)})
+        outcomes[name] = outcome
+    return outcomes
+
+
+def plan(asked: SweepSettings) -> dict[str, dict[str, Any]]:
+    """Each run's own settings, by the name of its folder. A seed's runs come together, so a part is of use."""
+    chosen = [losses.get(name) for name in _split(asked.losses)]
+    weights, seeds = _weights(asked), [check_seed(seed) for seed in parse_seeds(asked.seeds)]
+    if (count := len(chosen) * len(weights) * len(seeds)) > MAX_RUNS:
+        raise InputError(f"That makes {count:,} runs, and a sweep takes up to {MAX_RUNS:,}.")
+    # A loss without a ratio has no effective weight, and takes the number as its λ.
+    factors = [
+        effective_weight(loss, asked.penalty_on) if asked.equal == "effective" and loss.has_ratio else 1
+        for loss in chosen
+    ]
+    return {
+        f"{_folder_name(loss)}_weight-{weight:.12g}_seed-{seed}": {
+            "loss": str(loss),
+            "penalty_weight": weight / factor,
+            "seed": seed,
+        }
+        for seed, weight, (loss, factor) in itertools.product(seeds, weights, zip(chosen, factors, strict=True))
+    }
+
+
+def _train(given: Mapping[str, Any]) -> Outcome:
+    try:
+        return Outcome(train(given).step)
+    except DivergedError as error:
+        print(f"Diverged at step {error.step:,}. The sweep goes on.")
+        return Outcome(error.step, diverged=True)
+    finally:
+        keras.backend.clear_session()
+        gc.collect()
+
+
+def _claim(folder: SweepFolder, shared: Mapping[str, Any]) -> None:
+    """Until a run has begun, the settings may change: the first try may have been a mistake."""
+    record = folder.read_record()
+    if record is None and (folder.path.is_file() or any(folder.path.glob("[!.]*"))) and not folder.record.exists():
+        raise InputError(f"{folder.path} is not empty and holds no sweep. Use a new folder.")
+    if record and folder.runs():
+        refuse_changes(folder.path, record["shared"], shared)
+    else:
+        folder.write_record({"shared": shared})
+
+
+def _split(text: str) -> list[str]:
+    """At the commas that are outside brackets."""
+    depths = itertools.accumulate((letter == "(") - (letter == ")") for letter in text)
+    cuts = [-1, *(index for index, depth in enumerate(depths) if text[index] == "," and not depth), len(text)]
+    names = [text[start + 1 : end].strip() for start, end in itertools.pairwise(cuts)]
+    return [one for name in names for one in (losses.PAPER if name == "paper" else [name])]
+
+
+def _weights(asked: SweepSettings) -> list[float]:
+    if asked.penalty not in GRADIENT_PENALTIES and (asked.penalty_weights or asked.equal == "effective"):
+        raise InputError(f"--penalty {asked.penalty} has no weight. Leave out --penalty_weights and --equal.")
+    if asked.penalty_weights is None:
+        return [presets.PAPER_WEIGHT if asked.preset == "paper" else Settings.penalty_weight]
+    try:
+        weights = [float(part) for part in asked.penalty_weights.split(",")]
+    except ValueError:
+        weights = []
+    if not weights or not all(0 <= weight < float("inf") for weight in weights):
+        raise InputError(
+            f"--penalty_weights takes numbers of 0 or more, as in 0.1,1,10, not {asked.penalty_weights!r}."
+        )
+    return weights
+
+
+def _shard(runs: dict[str, Any], text: str) -> dict[str, Any]:
+    match = re.fullmatch(r"(\d+)/([1-9]\d*)", text)
+    if not match or int(match[1]) > int(match[2]):
+        raise InputError(f"--shard takes I/N, with I at most N, as in 0/4, not {text!r}.")
+    index, count = map(int, match.groups())
+    return dict(list(runs.items())[index % count :: count])
+
+
+def _folder_name(loss: losses.RatioLoss) -> str:
+    """Formulas and parameters do not belong in a path, so a hash stands for them."""
+    name = type(loss).__name__
+    return name if str(loss) == name else f"{name}-{hashlib.sha256(str(loss).encode()).hexdigest()[:8]}"

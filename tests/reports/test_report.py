@@ -1,0 +1,125 @@
+"""Reports on run folders with known numbers."""
+
+import csv
+import dataclasses
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+from selenium import webdriver
+
+from ratio_gan.reports import comparisons
+from ratio_gan.reports.table import Table
+from ratio_gan.runs.settings import Settings
+from ratio_gan.storage.folder import Outcome, RunFolder
+from ratio_gan.storage.logs import append_row
+
+MARKUP = "=<img src=x onerror=alert(1)> | $a_b$ & \\input{x}"
+
+
+def write_run(name, kids, outcome=None, count=100, **given):
+    run = RunFolder(Path("study", name))
+    settings = dataclasses.asdict(Settings(data="x", run_dir="x", init_from=MARKUP, **given))
+    run.write_config({"settings": settings, "given": [], "inputs": {"data": "some"}})
+    for step, kid in enumerate(kids, 1):
+        scores = {"kid": kid, "fid": 1000 * kid, "features": "f", "real_count": count, "generated_count": count}
+        append_row(run.metrics, {"step": step, "ratio_error": 1 - kid, "discriminator_gap": kid, **scores})
+    run.samples.mkdir()
+    Image.new("L", (8, 8)).save(run.samples / "step-000000004.png")
+    run.write_outcome(outcome or Outcome(len(kids)))
+
+
+@pytest.fixture
+def study():
+    """Seeds differ far more than losses do, so only a paired test finds that MSE is worse."""
+    for seed, (shared, own) in enumerate([(0.1, 0.001), (0.2, -0.001), (0.3, 0)]):
+        for loss, final in {"A1a": shared, "B2": shared + own, "MSE": shared + 0.02}.items():
+            write_run(f"{loss}{seed}", [0.9, 0.8, 0.05, final], loss=loss, seed=seed)
+    write_run(MARKUP.replace("/", ""), [0.9, 0.01], Outcome(3, diverged=True), loss="B2", penalty_weight=1.0)
+
+
+def rows(name):
+    return list(csv.DictReader(Path(f"study/report/{name}.csv").read_text("utf-8-sig").splitlines()))
+
+
+def test_tables_hold_the_spread_over_seeds_with_final_and_best_apart(study, cli):
+    cli("report --sweep_dir study")
+    text = Path("study/report/tables.md").read_text()
+    assert "| A1a | 0.1 | 0.1 | 0.20 ± 0.10 | 0.05 ± " in text and "| B2 | 1 | 2 | – | 0.01 |" in text
+    assert float(rows("fid")[0]["Final deviation"]) == pytest.approx(100)
+    assert {(row["Better"], row["Worse"]) for row in rows("differences")} == {
+        (f"{loss}, λ 0.1", "MSE, λ 0.1") for loss in ("A1a", "B2")
+    }
+    assert [float(row["Across final generators"]) for row in rows("agreement")] == pytest.approx([-1, 1])
+    assert "Runs: 1 finished." in cli("report --run_dir study/A1a0")
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"count": 50}, "real_count is 100"),
+        ({"width": 8}, "width is 24"),
+        ({"outcome": Outcome(9)}, "steps is 4"),
+        ({"seed": 0}, "one run twice"),
+    ],
+)
+def test_unlike_runs_are_refused(study, other, message, cli):
+    write_run("other", [0.5] * 4, **{"seed": 9, **other})
+    assert message in cli("report --sweep_dir study", status=2) and not Path("study/report").exists()
+
+
+def test_a_report_replaces_only_a_report(study, cli):
+    cli("report --sweep_dir study")
+    Path("study/report/mine.csv").touch()
+    assert "something other than a report" in cli("report --sweep_dir study", status=2)
+    assert "give it as --sweep_dir" in cli("report --run_dir study", status=2)
+
+
+def test_two_settings_get_the_paired_t_test():
+    scores = np.random.RandomState(0).randn(2, 5)
+    [(*_, p)] = comparisons.paired(scores)
+    assert p == pytest.approx(stats.ttest_rel(*scores).pvalue)
+
+
+@pytest.mark.parametrize("wildest", [1, 20])
+def test_equal_losses_rarely_seem_to_differ(wildest, monkeypatch):
+    """Thirteen losses and three seeds. Uncorrected, nearly every study would find a difference."""
+    freedoms = [2, 3, 5, 8, 12, 24]  # the integral is slow, so its critical values are interpolated
+    limits = stats.studentized_range.isf(comparisons.LEVEL, 13, freedoms)
+    monkeypatch.setattr(stats.studentized_range, "sf", lambda size, _, df: size < np.interp(df, freedoms, limits))
+    studies = np.random.RandomState(0).randn(400, 13, 3) * np.array([wildest] + [1] * 12)[:, None]
+    assert np.mean([min(p for *_, p in comparisons.paired(scores)) == 0 for scores in studies]) < comparisons.LEVEL
+
+
+def test_text_stays_text():
+    table = Table("t", "T", "", ["a", "b"], [[MARKUP + "\n# x", -1.5]])
+    assert r"| =\<img src=x onerror=alert(1)\> \| \$a\_b\$ \& \\input{x} \# x | -1.5 |" in table.markdown()
+    assert r"\textbar{} \$a\_b\$ \& \textbackslash{}input\{x\} \# x & -1.5 \\" in table.latex()
+    assert list(csv.reader(table.csv().splitlines(keepends=True)))[1] == [f"'{MARKUP}\n# x", "-1.5"]
+
+
+@pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
+def test_the_page_in_a_browser(study, cli):
+    cli("report --sweep_dir study")
+    shutil.move("study/report/report.html", "alone.html")
+    shutil.rmtree("study")
+    options = webdriver.ChromeOptions()
+    flags = "headless disable-gpu disable-quic disable-background-networking disable-component-update disable-sync"
+    for flag in [*flags.split(), "host-resolver-rules=MAP * ~NOTFOUND", *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        browser.set_window_size(500, 800)
+        browser.get(Path("alone.html").absolute().as_uri())
+
+        def value(script):
+            return browser.execute_script(f"return {script}")
+
+        assert MARKUP in value("document.body.innerText") and "0.20 ± 0.10" in value("document.body.innerText")
+        assert value("[...document.images].map(image => image.naturalWidth > 0)") == [True] * (3 + 4)
+        assert value("[...document.links].every(link => document.querySelector(link.hash))")
+        assert value("document.documentElement.scrollWidth <= innerWidth") and not browser.get_log("browser")

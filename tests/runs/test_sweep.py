@@ -1,0 +1,78 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ratio_gan as rg
+from ratio_gan.runs import sweep
+from ratio_gan.runs.settings import SweepSettings
+from ratio_gan.storage.folder import Outcome, RunFolder
+from tests.helpers import ROOT
+from tools.kill_training import wait_for
+
+SWEEP = "sweep --data ring --width 4 --batch_size 16 --eval_samples 30 --log_every 20 --checkpoint_every 30"
+
+
+def planned(**given):
+    return sweep.plan(SweepSettings(data="", sweep_dir="", **given))
+
+
+def test_a_killed_sweep_gives_an_unbroken_ones_tables(cli):
+    line = f"{SWEEP} --losses A1a,B2 --seeds 0 --steps 200 --audit_samples 30 --audit_steps 5 --sweep_dir"
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    with subprocess.Popen([sys.executable, "-m", "ratio_gan", *line.split(), "broken/it"], env=environment) as process:
+        try:
+            wait_for(Path("broken/it/B2_weight-0.1_seed-0/metrics.jsonl").exists, process)
+        finally:
+            process.kill()
+    assert "1 finished, 1 unfinished" in cli("report --sweep_dir broken/it")
+    resumed = cli(f"{line} broken/it")
+    assert "Run 1 of 2" not in resumed and "Run 2 of 2" in resumed
+    for shard in ("1/2", "2/2"):
+        assert "Finished: 1." in cli(f"{line} whole/it --shard {shard}")
+    reports = []
+    for folder in ("broken", "whole"):
+        cli(f"report --sweep_dir {folder}/it")
+        reports.append({path.name: path.read_bytes() for path in Path(folder, "it/report").iterdir()})
+    assert reports[0] == reports[1] and {"w1.csv", "audit.csv", "tables.tex"} < reports[0].keys()
+    assert "--width: was 4, is now 8" in cli(f"{line} whole/it --width 8 --losses MSE", status=2)
+
+
+def test_a_diverged_run_is_a_result_and_losses_share_their_start(cli):
+    line = f"{SWEEP} --losses B1a,Wasserstein --seeds 3 --steps 20 --learning_rate 30 --audit_samples 0 --sweep_dir it"
+    assert "Finished: 1. Diverged: 1." in cli(line)
+    assert "Run " not in cli(line)
+    diverged, finished = (RunFolder(f"it/{loss}_weight-0.1_seed-3") for loss in ("B1a", "Wasserstein"))
+    assert diverged.read_outcome().diverged and finished.read_outcome() == Outcome(20)
+    starts = [rg.load(run.checkpoints / "step-000000000.keras").get_weights() for run in (diverged, finished)]
+    assert all(np.array_equal(*pair) for pair in zip(*starts, strict=True))
+    assert "1 diverged, 1 finished" in cli("report --sweep_dir it")
+    assert f"3 at step {diverged.read_outcome().step}" in Path("it/report/tables.md").read_text()
+
+
+def test_the_plan():
+    assert len(planned(penalty_weights="0.01,0.1,1,10")) == 13 * 4 * 3
+    runs = planned(losses="B2, CrossEntropy,Hinge,Recipe('sqrt(r)', '1/(1+z)'),b2", seeds="5", equal="effective")
+    assert [run["penalty_weight"] for run in runs.values()] == pytest.approx([0.05, 0.8, 0.1, 0.1])
+    assert all(set(name) < set("abcdefghijklmnopqrstuvwxyzBCEHR0123456789._-") for name in runs)
+    [raw] = planned(losses="CrossEntropy", seeds="0", equal="effective", penalty_on="raw").values()
+    assert raw["penalty_weight"] == pytest.approx(0.05)  # its raw output is B2's
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--losses B2,B9", "Unknown loss 'B9'"),
+        ("--penalty_weights 1;2", "as in 0.1,1,10"),
+        ("--penalty_weights nan", "0 or more"),
+        ("--shard 3/2", "I at most N"),
+        ("--seeds 0-9999", "up to 10,000"),
+        ("--penalty none --penalty_weights 1,2", "has no weight"),
+        ("--seed 1", "Did you mean '--seeds'"),
+    ],
+)
+def test_a_mistake_is_found_before_any_run(flags, message, cli):
+    assert message in cli(f"{SWEEP} --sweep_dir it {flags}", status=2) and not Path("it").exists()
