@@ -1,7 +1,10 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from experiments import known_answers, moving_apart, stacked_mnist
+from experiments import known_answers, moving_apart, paper, stacked_mnist
 from tests.losses.table import WITH_RATIO
 
 
@@ -25,3 +28,16 @@ def test_stacked_modes_are_counted_against_the_uniform_law():
     every = np.indices((10, 10, 10)).reshape(3, -1).T
     assert stacked_mnist.coverage(every) == pytest.approx((1000, 0))
     assert stacked_mnist.coverage(every[:500]) == pytest.approx((500, np.log(2)))
+
+
+@pytest.mark.parametrize(
+    ("dataset", "shape", "read"),
+    [("mnist", (28, 28), 28), ("cifar10", (32, 32, 3), 32), ("celeba", (218, 178, 3), 32), ("cars", (48, 64, 3), 32)],
+)
+def test_the_papers_protocol_starts(dataset, shape, read):
+    """On stand-in images. The first of 156 shards is one run."""
+    np.save("x.npy", np.random.RandomState(0).randint(0, 256, (4, *shape), np.uint8))
+    assert paper.run(dataset, "--data x.npy --steps 1 --width 1 --eval_samples 0 --audit_samples 0 --shard 0/156".split()) == 0
+    [path] = Path(f"runs/paper_{dataset}").glob("*/config.json")
+    config = json.loads(path.read_text())
+    assert config["inputs"]["data"].startswith(f"(4, {read}, {read},") and config["settings"]["learning_rate"] == 1e-4
