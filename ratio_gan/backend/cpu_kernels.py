@@ -1,4 +1,4 @@
-"""Faster forms of two of TensorFlow's CPU kernels, for 4×4 convolutions of stride 2.
+"""Faster forms of two of TensorFlow's CPU kernels, for 4×4 convolutions of stride 2 and 3×3 ones of stride 1.
 
 They are swapped into a step's graph once its gradients exist, so they serve any network and need no gradients of
 their own.
@@ -7,7 +7,7 @@ their own.
 import numpy as np
 import tensorflow as tf
 
-_THIN, _MANY_PIXELS = 4, 256
+_THIN = 4
 _BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))
 
 
@@ -23,22 +23,25 @@ def swap_in(graph: tf.Graph) -> None:
 def _faster(operation: tf.Operation) -> tf.Tensor | None:
     if operation.type == "Conv2DBackpropInput":
         (_, kernel, small), [large] = operation.inputs, operation.outputs
-        if _is_halving(operation, large, kernel, small) and large.shape[-1] <= _THIN:
+        if _stride(operation, large, kernel, small) == 2 and large.shape[-1] <= _THIN:
             return _transposed(small, kernel)
     if operation.type == "Conv2DBackpropFilter":
         (large, _, small), [kernel] = operation.inputs, operation.outputs
-        is_slow = _is_halving(operation, large, kernel, small) and kernel.dtype == tf.bfloat16
-        if is_slow and large.shape[-1] > _THIN and small.shape[:3].num_elements() >= _MANY_PIXELS:
-            return _kernel_gradient(large, small)
+        stride = kernel.dtype == tf.bfloat16 and _stride(operation, large, kernel, small)
+        if stride and large.shape[-1] > _THIN:
+            return _kernel_gradient(large, small, stride)
     return None
 
 
-def _is_halving(operation: tf.Operation, large: tf.Tensor, kernel: tf.Tensor, small: tf.Tensor) -> bool:
+def _stride(operation: tf.Operation, large: tf.Tensor, kernel: tf.Tensor, small: tf.Tensor) -> int | None:
+    """None unless the convolution is of one of the two kinds, both of which pad by one pixel."""
+    stride = operation.get_attr("strides")[1]
     attributes = [operation.get_attr(name) for name in ("strides", "dilations", "padding", "data_format")]
-    if attributes != [[1, 2, 2, 1], [1, 1, 1, 1], b"SAME", b"NHWC"] or not small.shape.is_fully_defined():
-        return False
+    if attributes != [[1, stride, stride, 1], [1, 1, 1, 1], b"SAME", b"NHWC"] or not small.shape.is_fully_defined():
+        return None
     count, rows, columns, channels = small.shape
-    return large.shape[:3] == (count, 2 * rows, 2 * columns) and kernel.shape == (4, 4, large.shape[-1], channels)
+    fits = large.shape[:3] == (count, stride * rows, stride * columns)
+    return stride if fits and kernel.shape == (stride + 2, stride + 2, large.shape[-1], channels) else None
 
 
 def _transposed(small: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -49,11 +52,12 @@ def _transposed(small: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     return tf.nn.depth_to_space(tf.nn.conv2d(small, taps, 1, [list(sides) for sides in _BORDER]), 2)[:, 1:-1, 1:-1]
 
 
-def _kernel_gradient(large: tf.Tensor, small: tf.Tensor) -> tf.Tensor:
+def _kernel_gradient(large: tf.Tensor, small: tf.Tensor, stride: int) -> tf.Tensor:
     """As one matrix product. The stock kernel is no faster in bfloat16 than in float32."""
-    (count, rows, columns, outputs), inputs = small.shape, large.shape[-1]
-    row, column, down, across = np.ogrid[:rows, :columns, :4, :4]
-    places = (2 * row + down) * (2 * columns + 2) + 2 * column + across
+    (count, rows, columns, outputs), inputs, side = small.shape, large.shape[-1], stride + 2
+    row, column, down, across = np.ogrid[:rows, :columns, :side, :side]
+    places = (stride * row + down) * (stride * columns + 2) + stride * column + across
     patches = tf.gather(tf.reshape(tf.pad(large, _BORDER), (count, -1, inputs)), places.ravel(), axis=1)
-    product = tf.matmul(tf.reshape(small, (-1, outputs)), tf.reshape(patches, (-1, 16 * inputs)), transpose_a=True)
-    return tf.reshape(tf.transpose(product), (4, 4, inputs, outputs))
+    patches = tf.reshape(patches, (-1, side * side * inputs))
+    product = tf.matmul(tf.reshape(small, (-1, outputs)), patches, transpose_a=True)
+    return tf.reshape(tf.transpose(product), (side, side, inputs, outputs))

@@ -24,21 +24,22 @@ def convolutional(shape=(8, 8, 1), **options):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "swapped"),
+    ("shape", "stride", "dtype", "swapped"),
     [
-        ((3, 8, 12, 3), "float32", "DepthToSpace"),
-        ((2, 2, 2, 1), "float32", "DepthToSpace"),
-        ((16, 8, 12, 6), "bfloat16", "GatherV2"),
-        ((3, 7, 8, 3), "float32", None),
+        ((3, 8, 12, 3), 2, "float32", "DepthToSpace"),
+        ((2, 2, 2, 1), 2, "float32", "DepthToSpace"),
+        ((16, 8, 12, 6), 2, "bfloat16", "GatherV2"),
+        ((16, 5, 7, 6), 1, "bfloat16", "GatherV2"),
+        ((3, 7, 8, 3), 2, "float32", None),
     ],
 )
-def test_swapped_kernels_give_the_stock_gradients(shape, dtype, swapped):
-    x, kernel = (tf.random.stateless_normal(size, (0, 1), dtype=dtype) for size in (shape, (4, 4, shape[-1], 5)))
+def test_swapped_kernels_give_the_stock_gradients(shape, stride, dtype, swapped):
+    x, kernel = (tf.random.stateless_normal(size, (0, 1), dtype=dtype) for size in (shape, (stride + 2, stride + 2, shape[-1], 5)))
 
     def traced(swap):
         with tf.GradientTape() as tape:
             tape.watch([x, kernel])
-            value = tf.nn.conv2d(x, kernel, 2, "SAME") ** 2
+            value = tf.nn.conv2d(x, kernel, stride, "SAME") ** 2
         found = [tf.cast(gradient, "float32") * 1 for gradient in tape.gradient(value, [x, kernel])]
         if swap:
             cpu_kernels.swap_in(tf.compat.v1.get_default_graph())
