@@ -10,7 +10,7 @@ import ratio_gan as rg
 from ratio_gan.cli import COMMANDS, _module, flags
 from tests.helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted(path for pattern in ("*.md", "docs/*.md", "saved_models/*.md") for path in ROOT.glob(pattern))
 
 
 def blocks(page, language):
@@ -31,7 +31,7 @@ def test_examples_run(page, shortened, cli):
         cli("train --data fashion-mini --run_dir runs/demo --width 2 --eval_samples 0")
     names = {}
     exec(code, names)
-    if page.name == "README.md":
+    if page == ROOT / "README.md":
         assert abs(rg.load("saved_models/fashion").sample(16, seed=1) - names["samples"]).max() < 1e-5
 
 
