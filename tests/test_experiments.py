@@ -37,7 +37,8 @@ def test_stacked_modes_are_counted_against_the_uniform_law():
 def test_the_papers_protocol_starts(dataset, shape, read):
     """On stand-in images. The first of 156 shards is one run."""
     np.save("x.npy", np.random.RandomState(0).randint(0, 256, (4, *shape), np.uint8))
-    assert paper.run(dataset, "--data x.npy --steps 1 --width 1 --eval_samples 0 --audit_samples 0 --shard 0/156".split()) == 0
+    flags = "--data x.npy --steps 1 --width 1 --eval_samples 0 --audit_samples 0 --shard 0/156"
+    assert paper.run(dataset, flags.split()) == 0
     [path] = Path(f"runs/paper_{dataset}").glob("*/config.json")
     config = json.loads(path.read_text())
     assert config["inputs"]["data"].startswith(f"(4, {read}, {read},") and config["settings"]["learning_rate"] == 1e-4

@@ -37,8 +37,9 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     model = loading.load_sampler(flags.model, flags.origin)
     real = loading.training_data(flags.model, model.sample_shape, flags.data)
     labelled = real.labelled(model.classes)
-    audit = auditing.audit(model, labelled, Critic(flags.count, flags.steps, flags.seed))
-    extra: dict[str, Any] = {}
+    critic = Critic(flags.count, flags.steps, flags.seed, mirror=loading.is_mirrored(flags.model))
+    audit = auditing.audit(model, labelled, critic)
+    extra: dict[str, Any] = {"data": loading.identity(real.samples)}
     if isinstance(model, RatioGAN) and model.compiled:
         extra |= {"step": model.step, "online": online.readings(model, subset(labelled, online.COUNT))}
     if real.labels is not None and audit.real_log_ratio.any():

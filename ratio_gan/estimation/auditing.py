@@ -105,7 +105,7 @@ def audit(generated: Sampler | np.ndarray, real: samples.Labelled, critic: Criti
     pool, data = critic.pool(real, generated), samples.unlabelled(real)
     log_ratio = critic.fit(pool).out_of_fold
     (top, bottom), (top_log_ratio, bottom_log_ratio) = pool.sides(pool.rows), pool.sides(log_ratio)
-    nearest, closeness = _copying(top[:_COMPARED], bottom[:_COMPARED], data)
+    nearest, closeness = _copying(top[:_COMPARED], pool.real_indices[:_COMPARED], data, critic.mirror)
     return Audit(
         Divergences.of(pool, log_ratio),
         critic.protocol(pool),
@@ -119,17 +119,21 @@ def audit(generated: Sampler | np.ndarray, real: samples.Labelled, critic: Criti
     )
 
 
-def _copying(generated: np.ndarray, real: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, float | None]:
-    """The index of each generated sample's closest in the data, and `Audit.closeness`."""
+def _copying(generated: np.ndarray, own: np.ndarray, data: np.ndarray, mirror: bool) -> tuple[np.ndarray, float | None]:
+    """The index of each generated sample's closest in the data, and `Audit.closeness`. `own` indexes real samples."""
 
     def flat(rows: np.ndarray) -> np.ndarray:
-        return samples.as_float(samples.as_compared(rows), real.shape[1:]).reshape(len(rows), -1)
+        return samples.as_float(samples.as_compared(rows), generated.shape[1:]).reshape(len(rows), -1)
 
-    queries, count = flat(np.concatenate([generated, real])), len(generated)
+    queries, count = np.concatenate([flat(generated), flat(data[own])]), len(generated)
     best, where, start = np.full(len(queries), np.inf), np.zeros(len(queries), int), 0
     for chunk in samples.chunks(data, max_rows=20_000):
         distances = cdist(queries, flat(chunk))
-        distances[count:][distances[count:] == 0] = np.inf  # a real sample is not its own neighbour
+        # A real sample is not its own neighbour, and neither is a copy of it.
+        is_own = distances[count:] == 0
+        if mirror:
+            distances = np.minimum(distances, cdist(queries, flat(chunk[:, :, ::-1])))
+        distances[count:][is_own] = np.inf
         where = np.where(distances.min(axis=1) < best, start + distances.argmin(axis=1), where)
         best, start = np.minimum(best, distances.min(axis=1)), start + len(chunk)
     return where[:count], float(np.median(best[:count]) / np.median(best[count:])) if np.isfinite(best).all() else None

@@ -52,6 +52,7 @@ class Critic:
         steps: The most updates. The best on held-out samples is kept.
         network: From samples to one linear unit. By default, a built-in discriminator for their shape.
         warm: Whether to start from that network's own weights.
+        mirror: Whether to flip half of the real images, for a generator that was trained so.
     """
 
     count: int = 10_000
@@ -60,6 +61,7 @@ class Critic:
     network: keras.Model | None = None
     warm: bool = False
     learning_rate: float = 2e-3
+    mirror: bool = False
 
     def __post_init__(self) -> None:
         if min(self.count, self.steps) < 1:
@@ -68,6 +70,8 @@ class Critic:
     def pool(self, real: Labelled, generated: sampling.Sampler | np.ndarray) -> Comparison:
         indices = samples.subset(np.arange(len(samples.unlabelled(real))), self.count, self.seed)
         real = samples.select(real, indices)
+        if self.mirror:
+            samples.unlabelled(real)[::2] = samples.unlabelled(real)[::2, :, ::-1]
         if not isinstance(generated, sampling.Sampler):
             return Comparison(samples.subset(generated, self.count, self.seed), real, indices, None, self.seed)
         # Not the seed's own stream, which is the one that users sample from.
@@ -91,8 +95,9 @@ class Critic:
         """What must be equal for two audits to be compared."""
         (pair, width), (generated, real) = _built_in(pool.rows.shape[1:]), map(len, pool.sides(pool.folds))
         name = f"custom:{self.network.name}" if self.network else f"{pair.__name__}-{width}"
+        name += f" of {pool.class_count} classes" * bool(pool.class_count) + " on mirrored data" * self.mirror
         return {
-            "critic": name + (f" of {pool.class_count} classes" if pool.class_count else ""),
+            "critic": name,
             "critic_start": "its own" if self.warm else "random",
             "critic_learning_rate": self.learning_rate,
             "critic_steps": self.steps,

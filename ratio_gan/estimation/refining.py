@@ -1,5 +1,6 @@
 """Better samples from the same generator, by resampling in proportion to 1/r."""
 
+import dataclasses
 import hashlib
 import math
 from pathlib import Path
@@ -53,11 +54,19 @@ class Refined(sampling.Sampler):
         return sampling.in_batches(self._graph, self.as_inputs(latent), math.ceil(sampling.BATCH / self.candidates))
 
 
-def refine(generator: sampling.Sampler, real: Labelled, candidates: int = 10, critic: Critic | None = None) -> Refined:
+def refine(
+    generator: sampling.Sampler,
+    real: Labelled,
+    candidates: int = 10,
+    critic: Critic | None = None,
+    *,
+    mirror: bool = False,
+) -> Refined:
     """Fits a critic between the generator and the real data, and returns a sampler that follows its advice.
 
     By default the critic starts as the generator's own discriminator, if it has one. It learns more slowly than an
     audit's: a sharper one picks the samples whose flaws are hard to see, not those that are missing.
+    `mirror` is for that default critic: see `Critic`.
     """
     if not 1 <= candidates <= MAX_CANDIDATES:
         raise InputError(f"Refining takes from 1 to {MAX_CANDIDATES:,} candidates, not {candidates}.")
@@ -66,6 +75,7 @@ def refine(generator: sampling.Sampler, real: Labelled, candidates: int = 10, cr
     if critic is None:
         own = getattr(generator, "discriminator", None)
         critic = Critic(network=own, warm=True, learning_rate=2e-4) if own else Critic(learning_rate=5e-4)
+        critic = dataclasses.replace(critic, mirror=mirror)
     return Refined(generator, _cached(critic, critic.pool(real, generator)), candidates)
 
 

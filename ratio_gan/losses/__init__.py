@@ -11,9 +11,8 @@ from ratio_gan.losses.recipe import Recipe
 
 __all__ = ["A1", "B1", "NAMED", "RatioLoss", "Recipe", "get"]
 
-_ROWS = (A1a, A1b, A2, A3, MSE, B1a, B1b, Exponential, B2, CrossEntropy, C2, Hinge, Wasserstein, Monotone)
-NAMED: dict[str, type[RatioLoss]] = {loss.__name__: loss for loss in _ROWS}
-PAPER = [name for name in NAMED if name != "Monotone"]  # those in its tables
+PAPER = (A1a, A1b, A2, A3, MSE, B1a, B1b, Exponential, B2, CrossEntropy, C2, Hinge, Wasserstein)  # in its tables
+NAMED: dict[str, type[RatioLoss]] = {loss.__name__: loss for loss in (*PAPER, Monotone)}
 _ALL: dict[str, type[RatioLoss]] = {**NAMED, "A1": A1, "B1": B1, "Recipe": Recipe}
 _MAX_LENGTH = 500
 

@@ -62,7 +62,7 @@ class RatioGAN(Sampler, Fittable):
         if classes and origin is not None:
             raise InputError("A generator that transforms an origin cannot also have classes.")
         self.generator, self.discriminator, self.augmentation = generator, discriminator, augmentation
-        self.classes = Classes.equal(classes) if classes and isinstance(classes, int) else classes or None
+        self.classes = classes if isinstance(classes, Classes) else Classes.equal(int(classes)) if classes else None
         self.seed = check_seed(seed)
         self.origin, self.takes_origin = origin, origin is not None
         if origin is not None and latent_shape is None:
@@ -70,6 +70,7 @@ class RatioGAN(Sampler, Fittable):
         declared = inspection.declared_input(generator) if latent_shape is None else latent_shape
         self.latent_shape = tuple(np.atleast_1d(declared).tolist())
         self.sample_shape = inspection.sample_shape(generator, discriminator, self.latent_shape, bool(classes))
+        inspection.check_classes((generator, discriminator), len(self.classes or ()))
         if augmentation and not is_image(self.sample_shape):
             raise InputError(f"Only images can be augmented, not samples of shape {self.sample_shape}.")
 

@@ -43,6 +43,13 @@ def check_discriminator(discriminator: keras.Model, shape: Sequence[int], inputs
         raise InputError(f"The discriminator must give one number per sample, not shape {tuple(raw.shape[1:])}.")
 
 
+def check_classes(networks: Sequence[keras.Model], count: int) -> None:
+    """To a one-hot layer, every label past its last would look the same."""
+    for part in (part for network in networks for part in _parts(network) if type(part).__name__ == "OneHot"):
+        if count and part.num_classes != count:
+            raise InputError(f"The networks were built for {part.num_classes} classes, and the model is given {count}.")
+
+
 def declared_input(generator: keras.Model) -> tuple[int, ...]:
     """The shape of one input, as the generator itself declares it."""
     declared = getattr(generator, "inputs", None)

@@ -1,5 +1,6 @@
 """Which differences exceed the noise between training seeds."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -11,36 +12,58 @@ from scipy import stats
 from ratio_gan.reports.results import Cell, Study
 
 LEVEL = 0.05
+_ERRATIC = 0.01  # about the chance that a row as steady as the others is taken for an erratic one
+
+
+class Pair(NamedTuple):
+    """Two of a table's `rows`, and the mean of the second less the first, with its error and degrees of freedom."""
+
+    first: int
+    second: int
+    mean: float
+    error: float
+    freedom: int
+    rows: int
+
+    @property
+    def p(self) -> float:
+        size = math.sqrt(2) * abs(self.mean) / self.error if self.error else math.inf if self.mean else 0
+        return float(stats.studentized_range.sf(size, self.rows, self.freedom))
+
+    def least_mean(self, level: float) -> float:
+        return _critical(level, self.rows, self.freedom) * self.error / math.sqrt(2)
 
 
 class Comparison(NamedTuple):
-    """`worse` scores `difference` above `better`, on average over so many `seeds`. `p` is corrected."""
+    """`worse` scores `difference` above `better` over so many `seeds`. It takes about `needed` for `p` to pass."""
 
     better: Cell
     worse: Cell
     difference: float
-    error: float
+    needed: float
     seeds: int
     p: float
 
 
-def paired(scores: np.ndarray) -> Iterator[tuple[int, int, float, float, float]]:
-    """For each pair of rows in a table of settings × seeds: their indices, the mean difference, its error and p.
+def paired(scores: np.ndarray) -> Iterator[Pair]:
+    """Tukey's test with seeds as blocks, for a table of settings × seeds.
 
-    This is Tukey's test with seeds as blocks. It pools the noise of all rows, since a few seeds say little about one
-    pair's. So that an erratic loss does not seem to differ, a pair that is noisier than the pool keeps its own error,
-    and the degrees of freedom fall as the rows' noises grow unequal (Satterthwaite's rule).
+    A few seeds say little about one pair's noise, so that of the steady rows is pooled. An erratic row would hide the
+    others' differences, so its pairs stand alone. No pair's error is less than its own.
     """
     rows, seeds = scores.shape
-    residuals = scores - scores.mean(axis=0) - scores.mean(axis=1, keepdims=True) + scores.mean()
-    noise = np.square(residuals).sum(axis=1) / (seeds - 1)
-    pooled = 2 * noise.sum() / (rows - 1)
-    freedom = (seeds - 1) * min(rows - 1, noise.sum() ** 2 / (noise @ noise) if noise.any() else 1)
+    differences = scores[None] - scores[:, None]
+    variances = differences.var(axis=2, ddof=1)
+    typical = np.median(variances[~np.eye(rows, dtype=bool)].reshape(rows, -1), axis=1)
+    steady = typical <= np.median(typical) * stats.chi2.isf(_ERRATIC, seeds - 1) / stats.chi2.median(seeds - 1)
+    noise = (scores[steady] - scores[steady].mean(axis=0)).var(axis=1, ddof=1)
+    pooled = 2 * noise.sum() / (len(noise) - 1)
+    # Satterthwaite's rule: the less equal the noises, the fewer of them count.
+    counted = min(len(noise) - 1, noise.sum() ** 2 / (noise @ noise) if noise.any() else 1)
     for first, second in itertools.combinations(range(rows), 2):
-        differences = scores[second] - scores[first]
-        mean, error = float(differences.mean()), math.sqrt(max(pooled, differences.var(ddof=1)) / seeds)
-        size = math.sqrt(2) * abs(mean) / error if error else math.inf if mean else 0
-        yield first, second, mean, error, float(stats.studentized_range.sf(size, rows, freedom))
+        freedom = round((seeds - 1) * (counted if steady[first] and steady[second] else 1))
+        error = math.sqrt(max(pooled, variances[first, second]) / seeds)
+        yield Pair(first, second, float(differences[first, second].mean()), error, freedom, rows)
 
 
 def compare(study: Study) -> list[Comparison]:
@@ -49,21 +72,31 @@ def compare(study: Study) -> list[Comparison]:
     families = [family for cells in groups if (family := _complete(study, cells))]
     found = []
     for cells, scores in families:
-        for first, second, mean, error, p in paired(scores):
-            better, worse = (cells[first], cells[second])[:: 1 if mean >= 0 else -1]
-            found.append(Comparison(better, worse, abs(mean), error, scores.shape[1], min(1, p * len(families))))
+        # Noise grows with the score, so logarithms are tested. KID can be negative, and is then shifted first.
+        shifted = scores - 2 * min(0, scores.min()) + np.finfo(float).tiny
+        for pair in paired(np.log(shifted)):
+            better, worse = (pair.first, pair.second)[:: 1 if pair.mean >= 0 else -1]
+            needed = shifted[better].mean() * math.expm1(min(50, pair.least_mean(LEVEL / len(families))))
+            difference, p = float(np.mean(scores[worse] - scores[better])), min(1.0, pair.p * len(families))
+            found.append(Comparison(cells[better], cells[worse], difference, needed, scores.shape[1], p))
     return found
 
 
+@functools.cache
+def _critical(level: float, rows: int, freedom: int) -> float:
+    return float(stats.studentized_range.isf(level, rows, freedom))
+
+
 def _complete(study: Study, cells: Sequence[Cell]) -> tuple[list[Cell], np.ndarray] | None:
-    """The cells that can be compared, on the seeds they all have. After a divergence, the survivors would flatter."""
+    """The largest full table of cells × seeds. After a divergence, a cell's survivors would flatter it."""
     finals = {
         cell: {run.seed: score for run in study.cells[cell] if (score := run.final(study.score or "")) is not None}
         for cell in cells
         if all(run.status != "diverged" for run in study.cells[cell])
     }
-    finals = {cell: scores for cell, scores in finals.items() if len(scores) > 1}
-    seeds = sorted(set.intersection(*map(set, finals.values()))) if len(finals) > 1 else []
+    choices = {tuple(sorted(one.keys() & other.keys())) for one, other in itertools.combinations(finals.values(), 2)}
+    holders = {seeds: [cell for cell in finals if finals[cell].keys() >= set(seeds)] for seeds in sorted(choices)}
+    seeds = max(holders, key=lambda seeds: (len(seeds) - 1) * (len(holders[seeds]) - 1), default=())
     if len(seeds) < 2:
         return None
-    return list(finals), np.array([[scores[seed] for seed in seeds] for scores in finals.values()])
+    return holders[seeds], np.array([[finals[cell][seed] for seed in seeds] for cell in holders[seeds]])

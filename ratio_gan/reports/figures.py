@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from ratio_gan import pictures
-from ratio_gan.reports.results import Run, Study
+from ratio_gan.reports.results import Run, Study, ended
 from ratio_gan.reports.tables import TITLES
 
 _PANELS = ("discriminator_gap", "ratio_error", "audit_js", "fid", "kid", "w1")
@@ -60,6 +60,6 @@ def _draw(names: Sequence[str], lines: Mapping[str, Sequence[Run]], palette: Seq
 
 def _aligned(runs: Sequence[Run], name: str) -> tuple[list[int], np.ndarray]:
     """Seeds × steps, at the steps that all have. A curve thus ends where its first seed diverged."""
-    curves = [run.curve(name) for run in [run for run in runs if run.outcome] or runs]
+    curves = [run.curve(name) for run in ended(runs)]
     steps = sorted(set(curves[0]).intersection(*curves))
     return steps, np.array([[curve[step] for step in steps] for curve in curves])

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from ratio_gan import formats, losses
 from ratio_gan.errors import InputError
 from ratio_gan.estimation import auditing
-from ratio_gan.losses.analysis import effective_weight
-from ratio_gan.runs.settings import FREE, GRADIENT_PENALTIES, Settings
+from ratio_gan.runs.building import effective_factor
+from ratio_gan.runs.settings import FREE, WEIGHTED_PENALTIES, Settings
 from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder
 from ratio_gan.storage.logs import read_rows
 
@@ -65,7 +65,12 @@ class Run:
     def best(self, name: str, by: str) -> float | None:
         """At the step where `by` was lowest. A run that diverged later has one too."""
         scores = self.curve(by)
-        return self.curve(name).get(min(scores, key=scores.__getitem__)) if scores and self.outcome else None
+        return self.curve(name).get(min(scores, key=scores.__getitem__)) if scores else None
+
+
+def ended(runs: Sequence[Run]) -> Sequence[Run]:
+    """Those that finished or diverged, or all if none has."""
+    return [run for run in runs if run.outcome] or runs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +118,8 @@ def read(folder: SweepFolder | RunFolder) -> Study:
         raise InputError(f"{folder.path} holds no run. {other}")
     record = folder.read_record() if isinstance(folder, SweepFolder) else None
     is_effective = bool(record and record["shared"]["--equal"] == "effective")
-    runs = [_run(one, Settings(**config["settings"]), is_effective) for one, config in configs.items()]
+    steps = max(config["settings"]["steps"] for config in configs.values())
+    runs = [_run(one, config, is_effective, steps) for one, config in configs.items()]
 
     order = list(losses.NAMED)
     runs.sort(key=lambda run: (run.cell.level, [*order, run.cell.loss].index(run.cell.loss), run.cell.loss, run.seed))
@@ -123,21 +129,26 @@ def read(folder: SweepFolder | RunFolder) -> Study:
             raise InputError(f"{twins[0].folder.path} and {run.folder.path} are one run twice. Move one away.")
         cells.setdefault(run.cell, []).append(run)
     shared = _agreed((run, facts) for run in runs for facts in _facts(run, configs[run.folder]))
-    return Study(folder.path.resolve().name, cells, shared, "effective weight" if is_effective else "λ")
+    return Study(
+        folder.path.resolve().name, cells, {"steps": steps, **shared}, "effective weight" if is_effective else "λ"
+    )
 
 
-def _run(folder: RunFolder, settings: Settings, is_effective: bool) -> Run:
-    loss, weight, effective = losses.get(settings.loss), settings.penalty_weight, None
-    if settings.penalty not in GRADIENT_PENALTIES:
-        weight = 0
-    elif loss.has_ratio:
-        effective = float(f"{weight * effective_weight(loss, settings.penalty_on):.12g}")
+def _run(folder: RunFolder, config: Mapping[str, Any], is_effective: bool, steps: int) -> Run:
+    """One that finished short of the others' `steps` has yet to be extended."""
+    settings, outcome = Settings(**config["settings"]), folder.read_outcome()
+    weight = settings.penalty_weight if settings.penalty in WEIGHTED_PENALTIES else 0.0
+    factor = effective_factor(settings, losses.get(settings.loss))
+    effective = None if factor is None else float(f"{weight * factor:.12g}")
     cell = Cell(settings.loss, weight, effective, effective if is_effective and effective is not None else weight)
-    return Run(folder, cell, settings.seed, _with_audit(folder, read_rows(folder.metrics)), folder.read_outcome())
+    rows = _with_audit(folder, read_rows(folder.metrics), config["inputs"]["data"])
+    return Run(
+        folder, cell, settings.seed, rows, outcome if outcome and (outcome.diverged or outcome.step == steps) else None
+    )
 
 
-def _with_audit(folder: RunFolder, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A run that made no audits as it went takes the one that the `audit` command left."""
+def _with_audit(folder: RunFolder, rows: list[dict[str, Any]], data: str) -> list[dict[str, Any]]:
+    """A run that made no audits as it went takes the `audit` command's, if that was against its own data."""
     path = folder.audit / auditing.RECORD
     if not path.exists() or any("audit_js" in row for row in rows):
         return rows
@@ -147,16 +158,15 @@ def _with_audit(folder: RunFolder, rows: list[dict[str, Any]]) -> list[dict[str,
         found = {f"audit_{name}": audit[name] for name in ("kl", "js", "total_variation")} | _part(audit, _AUDITING)
     except (json.JSONDecodeError, KeyError) as error:
         raise InputError(f"{path} is damaged. Delete it, or audit the run again.") from error
-    return [row | found if row["step"] == audit.get("step") else row for row in rows]
+    return [row | found if (row["step"], data) == (audit.get("step"), audit.get("data")) else row for row in rows]
 
 
 def _facts(run: Run, config: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """All that must be the same in every run that states it."""
     settings = dataclasses.asdict(Settings(**config["settings"]))
     fixed = {name: value for name, value in settings.items() if name not in (*_OWN, *FREE, *_HARMLESS)}
-    length = {"steps": run.outcome.step} if run.outcome and not run.outcome.diverged else {}
     protocols = [_part(row, (*_SCORING, *_AUDITING)) for row in run.rows]
-    return [config["inputs"], *protocols, length, fixed]
+    return [config["inputs"], *protocols, fixed]
 
 
 def _agreed(statements: Iterable[tuple[Run, Mapping[str, Any]]]) -> dict[str, Any]:

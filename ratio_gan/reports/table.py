@@ -19,11 +19,11 @@ _LATEX = {
 
 
 class Spread(NamedTuple):
-    """A mean and a standard deviation over so many seeds."""
+    """A mean and a standard deviation over so many values, as a rule one for each seed."""
 
     mean: float
     deviation: float | None
-    seeds: int
+    n: int
 
     @classmethod
     def of(cls, values: Sequence[float | None]) -> Self | None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from ratio_gan.reports import comparisons
-from ratio_gan.reports.results import Cell, Run, Study
+from ratio_gan.reports.results import Cell, Run, Study, ended
 from ratio_gan.reports.table import Spread, Table
 
 TITLES = {
@@ -55,7 +55,7 @@ def all_of(study: Study) -> Iterator[Table]:
     if study.has("audit_js"):
         columns = {title: _final(name) for name, title in TITLES.items() if name.startswith("audit")}
         yield _by_cell(study, "audit", "Audited divergences", _AUDITED.format(**study.shared), columns)
-    if study.score and len(study.runs) >= _LEAST_POINTS:
+    if study.score and study.has("ratio_error"):
         yield _agreement(study, study.score)
 
 
@@ -94,7 +94,7 @@ def _by_cell(
     study: Study, name: str, title: str, note: str, columns: Mapping[str, Callable[..., float | None]]
 ) -> Table:
     rows = [
-        [*cell[:3], *(Spread.of([value(run) for run in runs]) for value in columns.values())]
+        [*cell[:3], *(Spread.of([value(run) for run in ended(runs)]) for value in columns.values())]
         for cell, runs in study.cells.items()
     ]
     return Table(name, title, note, [*_KEY, *columns], rows)
@@ -136,16 +136,16 @@ def _differences(study: Study, score: str) -> Table:
     found = sorted((one for one in compared if one.p < comparisons.LEVEL), key=lambda one: -one.difference)
     note = "Nothing can be compared yet: that takes two settings with two finished seeds in common and no divergence."
     if compared:
-        verb, error = "exceeds" if len(found) < 2 else "exceed", np.median([one.error for one in compared])
+        verb, needed = "exceeds" if len(found) < 2 else "exceed", np.median([one.needed for one in compared])
+        left_out = [label(cell) for cell in study.cells if all(cell not in one[:2] for one in compared)]
         note = (
             f"{len(found) or 'None'} of {len(compared)} differences in final {score} {verb} the noise between seeds. "
-            "Losses are compared at each weight, and weights for each loss, by Tukey's test paired by seed. "
-            f"p is corrected for all the comparisons and must be below {comparisons.LEVEL}. The median standard "
-            f"error is {error:.2g}, so differences of several times that can go unseen. "
-            "Settings with a diverged run are left out."
-        )
-    rows = [[label(one.better), label(one.worse), one.difference, one.error, one.seeds, one.p] for one in found]
-    columns = ["Better", "Worse", f"Difference in {score}", "Standard error", "Seeds", "p"]
+            "Losses are compared at each weight, and weights for each loss, by Tukey's test on logarithms, paired by "
+            f"seed. p is corrected for all the comparisons and must be below {comparisons.LEVEL}. A typical pair must "
+            f"differ by {needed:.2g} for that, so smaller differences may well exist."
+        ) + f" Left out for a divergence or missing seeds: {'; '.join(left_out)}." * bool(left_out)
+    rows = [[label(one.better), label(one.worse), one.difference, one.seeds, one.p] for one in found]
+    columns = ["Better", "Worse", f"Difference in {score}", "Seeds", "p"]
     return Table("differences", "Differences beyond seed noise", note, columns, rows)
 
 
@@ -159,22 +159,19 @@ def _agreement(study: Study, score: str) -> Table:
         readings = run.curve(name)
         return correlation([(value, readings.get(step)) for step, value in run.curve(score).items()])
 
+    def across(name: str, weight: float | None) -> float | None:
+        return correlation([(run.final(score), run.final(name)) for run in runs if run.cell.effective == weight])
+
+    runs = [run for run in study.runs if run.curve("ratio_error")]
+    weights = dict.fromkeys(run.cell.effective for run in runs)
     rows = [
-        [
-            TITLES[name],
-            Spread.of([along(run, name) for run in study.runs]),
-            correlation([(run.final(score), run.final(name)) for run in study.runs]),
-        ]
-        for name in filter(study.has, ("ratio_error", "discriminator_gap", "audit_js"))
+        [TITLES[name], Spread.of([along(run, name) for run in runs]), Spread.of([across(name, one) for one in weights])]
+        for name in filter(study.has, ("ratio_error", "audit_js"))
     ]
     note = (
-        f"Spearman's rank correlation with {TITLES[score]}. 1 means that the reading orders generators as the score "
-        f"does. Within a run it is over the scored steps, of which it takes {_LEAST_POINTS}."
+        f"Spearman's rank correlation with {TITLES[score]}, on the {len(runs)} runs whose loss has a ratio. 1 means "
+        "that the reading orders generators as the score does. It is taken over the scored steps of each run, and over "
+        f"the final generators of each effective weight, wherever there are {_LEAST_POINTS} or more."
     )
-    return Table(
-        "agreement",
-        "Do the readings follow the score?",
-        note,
-        ["Reading", "Within a run", "Across final generators"],
-        rows,
-    )
+    columns = ["Reading", "Within a run", "Within an effective weight"]
+    return Table("agreement", "Do the readings follow the score?", note, columns, rows)

@@ -8,9 +8,10 @@ from ratio_gan.augmentation import Augmentation
 from ratio_gan.data import Dataset
 from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError
+from ratio_gan.losses.analysis import effective_weight
 from ratio_gan.model import RatioGAN
 from ratio_gan.runs import precision
-from ratio_gan.runs.settings import Settings
+from ratio_gan.runs.settings import Settings, Shared
 from ratio_gan.sampling import check_seed
 
 
@@ -66,6 +67,12 @@ def _penalty(settings: Settings) -> penalties.Penalty:
         "clip": penalties.WeightClipping(settings.clip_limit),
         "none": penalties.NoPenalty(),
     }[settings.penalty]
+
+
+def effective_factor(settings: Shared, loss: losses.RatioLoss) -> float | None:
+    """The effective weight of λ = 1. It takes a loss with a ratio, and a penalty on the squared slope."""
+    share = {"max": 1, "r1": 0.5, "r2": 0.5}.get(settings.penalty)
+    return share * effective_weight(loss, settings.penalty_on) if share and loss.has_ratio else None
 
 
 def _adam(settings: Settings) -> keras.Optimizer:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import keras
+import numpy as np
 
 from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError
@@ -34,6 +35,9 @@ class Parent:
         if is_image(gan.sample_shape):
             settings["image_size"] = "{}x{}".format(*gan.sample_shape[:2])
         return cls(gan, settings)
+
+    def weights(self) -> np.ndarray:
+        return np.concatenate([np.ravel(weight) for weight in self.gan.get_weights()])
 
     def pass_on(self, child: RatioGAN) -> None:
         """Copies the averaged generator and the discriminator. Weights of classes are copied if those are the same."""

@@ -59,7 +59,13 @@ def refined(model: Sampler, path: str | Path, options: RefiningOptions) -> Sampl
     """The model from `path`, refined if the options ask for that."""
     if options.refine is None:
         return model
-    return refine(model, training_data(path, model.sample_shape, options.data).labelled(model.classes), options.refine)
+    real = training_data(path, model.sample_shape, options.data).labelled(model.classes)
+    return refine(model, real, options.refine, mirror=is_mirrored(path))
+
+
+def is_mirrored(path: str | Path) -> bool:
+    config = run_config(path)
+    return bool(config and config["settings"].get("mirror"))
 
 
 def run_config(path: str | Path) -> dict[str, Any] | None:

@@ -6,7 +6,7 @@ from typing import Any
 from ratio_gan.data.samples import is_image
 from ratio_gan.runs.settings import Settings
 
-PAPER_SIDE, PAPER_WEIGHT = 32, 10.0
+PAPER_SIDE = 32
 FEW_IMAGES = 10_000
 
 
@@ -30,7 +30,7 @@ def _paper(count: int, *shape: int) -> dict[str, Any]:
         "steps": 180_000,
         "loss": "A1a",
         "generator_objective": "minimax",
-        "penalty_weight": PAPER_WEIGHT,
+        "penalty_weight": 10.0,
         "width": 64,
         "batch_norm": False,
         "latent_dim": 64 if is_mnist else 128,

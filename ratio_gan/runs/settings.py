@@ -9,8 +9,8 @@ from ratio_gan.errors import InputError, unknown
 
 REQUIRED: Any = dataclasses.MISSING
 
-PENALTIES = ("max", "gp", "gp_one_sided", "r1", "r2", "clip", "none")
-GRADIENT_PENALTIES = PENALTIES[:-2]
+WEIGHTED_PENALTIES = ("max", "gp", "gp_one_sided", "r1", "r2")
+PENALTIES = (*WEIGHTED_PENALTIES, "clip", "none")
 # These may change between two starts of one run, as long as what they lead to does not.
 FREE = ("steps", "run_dir", "data", "origin", "image_size", "skip_bad", "features", "strategy")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
@@ -145,6 +145,7 @@ class SweepSettings(Shared):
     )
     shard: str = setting("0/1", "I/N takes every N-th run, for job I of an array of N. Count from 0 or from 1.")
     audit_samples: int = setting(2000, AUDIT_HELP, at_least=0)
+    eval_every: int = setting(5000, "Steps between scores. By default, few enough for five scores a run.", at_least=1)
 
 
 def parse_seeds(text: str) -> list[int]:

@@ -12,14 +12,14 @@ import keras
 
 from ratio_gan import losses
 from ratio_gan.errors import DivergedError, InputError
-from ratio_gan.losses.analysis import effective_weight
-from ratio_gan.runs import presets
-from ratio_gan.runs.settings import FREE, GRADIENT_PENALTIES, Settings, Shared, SweepSettings, parse_seeds
+from ratio_gan.runs.building import effective_factor
+from ratio_gan.runs.preparation import Preparation
+from ratio_gan.runs.settings import FREE, WEIGHTED_PENALTIES, Settings, Shared, SweepSettings, parse_seeds
 from ratio_gan.runs.training import train
 from ratio_gan.sampling import check_seed
 from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder, refuse_changes
 
-MAX_RUNS = 10_000
+MAX_RUNS, _LEAST_SCORES = 10_000, 5
 
 
 def sweep(given: Mapping[str, Any]) -> dict[str, Outcome]:
@@ -29,35 +29,44 @@ def sweep(given: Mapping[str, Any]) -> dict[str, Outcome]:
         raise InputError("A sweep spreads over machines by --shard, not by --strategy multi_worker.")
     names = [field.name for field in dataclasses.fields(Shared)]
     shared = {"audit_samples": asked.audit_samples} | {name: given[name] for name in names if name in given}
-    runs = _shard(plan(asked), asked.shard)
-    _claim(folder, {f"--{name}": shared.get(name) for name in names if name not in FREE} | {"--equal": asked.equal})
+    earlier = [config for run in folder.runs() if (config := run.read_config())]
+    longest = max(earlier, key=lambda config: config["settings"]["steps"], default=None)
+    found = Preparation.of({**shared, "run_dir": ""}, longest)
+    runs = _shard(plan(asked, found.settings.penalty_weight), asked.shard)
+    if longest:
+        refuse_changes(folder.path, longest["inputs"], found.inputs)
+        if found.settings.steps < (steps := longest["settings"]["steps"]):
+            raise InputError(f"The runs in {folder.path} have {steps:,} steps. Give at least that, or a new folder.")
+    fixed = [name for name in names if name not in FREE or name == "features"]
+    _claim(folder, {f"--{name}": shared.get(name) for name in fixed} | {"--equal": asked.equal})
+    eval_every = longest["settings"]["eval_every"] if longest else _scoring_interval(found.settings)
+    shared = {"eval_every": eval_every, **shared, "steps": found.settings.steps, "precision": found.settings.precision}
 
     outcomes = {}
     for number, (name, own) in enumerate(runs.items(), 1):
         run = RunFolder(folder.path / name)
         outcome = run.read_outcome()
-        if not (outcome and (outcome.diverged or outcome.step == given.get("steps", outcome.step))):
+        if not (outcome and (outcome.diverged or outcome.step == shared["steps"])):
             print(f"\nRun {number} of {len(runs)}: {name}")
             outcome = _train({**shared, **own, "run_dir": str(run.path)})
         outcomes[name] = outcome
     return outcomes
 
 
-def plan(asked: SweepSettings) -> dict[str, dict[str, Any]]:
+def plan(asked: SweepSettings, default_weight: float) -> dict[str, dict[str, Any]]:
     """Each run's own settings, by the name of its folder. A seed's runs come together, so a part is of use."""
     chosen = [losses.get(name) for name in _split(asked.losses)]
-    weights, seeds = _weights(asked), [check_seed(seed) for seed in parse_seeds(asked.seeds)]
+    weights, seeds = _weights(asked) or [default_weight], [check_seed(seed) for seed in parse_seeds(asked.seeds)]
     if (count := len(chosen) * len(weights) * len(seeds)) > MAX_RUNS:
         raise InputError(f"That makes {count:,} runs, and a sweep takes up to {MAX_RUNS:,}.")
     # A loss without a ratio has no effective weight, and takes the number as its λ.
-    factors = [
-        effective_weight(loss, asked.penalty_on) if asked.equal == "effective" and loss.has_ratio else 1
-        for loss in chosen
-    ]
+    factors = [effective_factor(asked, loss) if asked.equal == "effective" else None for loss in chosen]
+    if asked.equal == "effective" and not any(factors):
+        raise InputError("--equal effective needs a loss with a ratio, and --penalty max, r1 or r2.")
     return {
         f"{_folder_name(loss)}_weight-{weight:.12g}_seed-{seed}": {
             "loss": str(loss),
-            "penalty_weight": weight / factor,
+            "penalty_weight": weight / (factor or 1),
             "seed": seed,
         }
         for seed, weight, (loss, factor) in itertools.product(seeds, weights, zip(chosen, factors, strict=True))
@@ -86,19 +95,24 @@ def _claim(folder: SweepFolder, shared: Mapping[str, Any]) -> None:
         folder.write_record({"shared": shared})
 
 
+def _scoring_interval(settings: Settings) -> int:
+    rows = max(1, settings.steps // (_LEAST_SCORES * settings.log_every))
+    return min(settings.eval_every, rows * settings.log_every)
+
+
 def _split(text: str) -> list[str]:
     """At the commas that are outside brackets."""
     depths = itertools.accumulate((letter == "(") - (letter == ")") for letter in text)
     cuts = [-1, *(index for index, depth in enumerate(depths) if text[index] == "," and not depth), len(text)]
     names = [text[start + 1 : end].strip() for start, end in itertools.pairwise(cuts)]
-    return [one for name in names for one in (losses.PAPER if name == "paper" else [name])]
+    return [one for name in names for one in ([loss.__name__ for loss in losses.PAPER] if name == "paper" else [name])]
 
 
 def _weights(asked: SweepSettings) -> list[float]:
-    if asked.penalty not in GRADIENT_PENALTIES and (asked.penalty_weights or asked.equal == "effective"):
-        raise InputError(f"--penalty {asked.penalty} has no weight. Leave out --penalty_weights and --equal.")
     if asked.penalty_weights is None:
-        return [presets.PAPER_WEIGHT if asked.preset == "paper" else Settings.penalty_weight]
+        return []
+    if asked.penalty not in WEIGHTED_PENALTIES:
+        raise InputError(f"--penalty {asked.penalty} has no weight. Leave out --penalty_weights.")
     try:
         weights = [float(part) for part in asked.penalty_weights.split(",")]
     except ValueError:

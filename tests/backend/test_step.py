@@ -34,7 +34,10 @@ def convolutional(shape=(8, 8, 1), **options):
     ],
 )
 def test_swapped_kernels_give_the_stock_gradients(shape, stride, dtype, swapped):
-    x, kernel = (tf.random.stateless_normal(size, (0, 1), dtype=dtype) for size in (shape, (stride + 2, stride + 2, shape[-1], 5)))
+    x, kernel = (
+        tf.random.stateless_normal(size, (0, 1), dtype=dtype)
+        for size in (shape, (stride + 2, stride + 2, shape[-1], 5))
+    )
 
     def traced(swap):
         with tf.GradientTape() as tape:

@@ -83,3 +83,12 @@ def test_the_commands_find_a_runs_data(cli):
     np.save("x.npy", np.zeros((300, 2)))
     assert "has changed" in cli("audit --model run", status=2)
     assert "does not record its training data" in cli("audit --model refined", status=2)
+
+
+def test_flips_are_no_flaw_in_a_mirrored_generator_but_flipped_copies_are_copies():
+    ramps = (np.random.RandomState(0).rand(2, 400, 8, 8, 1) * np.linspace(0, 255, 8)[:, None]).astype(np.uint8)
+    real, fresh = ramps
+    fresh[::2] = fresh[::2, :, ::-1]
+    plain, mirrored = (rg.audit(fresh, real, rg.Critic(400, 30, mirror=mirror)) for mirror in (False, True))
+    assert plain.divergences.js.value > 0.1 and mirrored.divergences.js.value < 0.02 and mirrored.closeness > 0.9
+    assert rg.audit(real[:, :, ::-1], real, rg.Critic(400, 1, mirror=True)).closeness == 0

@@ -153,5 +153,7 @@ def test_a_users_own_networks_with_embeddings():
     ]:
         with pytest.raises(ValueError, match=message):
             gan.fit(given, verbose=0)
+    with pytest.raises(ValueError, match="built for 2 classes"):
+        rg.RatioGAN(*rg.networks.dense((1,), classes=2), classes=np.int64(3))
     with pytest.raises(ValueError, match="has 2 inputs"):
         rg.RatioGAN(network(1, 1), network(1, 1))

@@ -23,7 +23,7 @@ MARKUP = "=<img src=x onerror=alert(1)> | $a_b$ & \\input{x}"
 
 def write_run(name, kids, outcome=None, count=100, **given):
     run = RunFolder(Path("study", name))
-    settings = dataclasses.asdict(Settings(data="x", run_dir="x", init_from=MARKUP, **given))
+    settings = dataclasses.asdict(Settings(data="x", run_dir="x", init_from=MARKUP, **{"steps": 4, **given}))
     run.write_config({"settings": settings, "given": [], "inputs": {"data": "some"}})
     for step, kid in enumerate(kids, 1):
         scores = {"kid": kid, "fid": 1000 * kid, "features": "f", "real_count": count, "generated_count": count}
@@ -36,8 +36,8 @@ def write_run(name, kids, outcome=None, count=100, **given):
 @pytest.fixture
 def study():
     """Seeds differ far more than losses do, so only a paired test finds that MSE is worse."""
-    for seed, (shared, own) in enumerate([(0.1, 0.001), (0.2, -0.001), (0.3, 0)]):
-        for loss, final in {"A1a": shared, "B2": shared + own, "MSE": shared + 0.02}.items():
+    for seed, (shared, own) in enumerate([(0.1, 0.001), (0.2, -0.001), (0.3, 0.001)]):
+        for loss, final in {"A1a": shared, "B2": shared + own, "MSE": shared * 1.2}.items():
             write_run(f"{loss}{seed}", [0.9, 0.8, 0.05, final], loss=loss, seed=seed)
     write_run(MARKUP.replace("/", ""), [0.9, 0.01], Outcome(3, diverged=True), loss="B2", penalty_weight=1.0)
 
@@ -54,7 +54,7 @@ def test_tables_hold_the_spread_over_seeds_with_final_and_best_apart(study, cli)
     assert {(row["Better"], row["Worse"]) for row in rows("differences")} == {
         (f"{loss}, λ 0.1", "MSE, λ 0.1") for loss in ("A1a", "B2")
     }
-    assert [float(row["Across final generators"]) for row in rows("agreement")] == pytest.approx([-1, 1])
+    assert float(rows("agreement")[0]["Within an effective weight mean"]) == pytest.approx(-1)
     assert "Runs: 1 finished." in cli("report --run_dir study/A1a0")
 
 
@@ -63,13 +63,20 @@ def test_tables_hold_the_spread_over_seeds_with_final_and_best_apart(study, cli)
     [
         ({"count": 50}, "real_count is 100"),
         ({"width": 8}, "width is 24"),
-        ({"outcome": Outcome(9)}, "steps is 4"),
         ({"seed": 0}, "one run twice"),
     ],
 )
 def test_unlike_runs_are_refused(study, other, message, cli):
     write_run("other", [0.5] * 4, **{"seed": 9, **other})
     assert message in cli("report --sweep_dir study", status=2) and not Path("study/report").exists()
+
+
+def test_short_runs_and_other_seeds_take_nothing_from_the_rest(study, cli):
+    for seed in (3, 4):
+        write_run(f"late{seed}", [0.5] * 4, loss="C2", seed=seed)
+    write_run("short", [0.01] * 2, loss="A1a", seed=5, steps=2)
+    assert "1 unfinished" in cli("report --sweep_dir study") and len(rows("differences")) == 2
+    assert rows("kid")[0]["Best n"] == "3" and "seeds: C2, λ 0.1;" in Path("study/report/tables.md").read_text()
 
 
 def test_a_report_replaces_only_a_report(study, cli):
@@ -81,18 +88,21 @@ def test_a_report_replaces_only_a_report(study, cli):
 
 def test_two_settings_get_the_paired_t_test():
     scores = np.random.RandomState(0).randn(2, 5)
-    [(*_, p)] = comparisons.paired(scores)
-    assert p == pytest.approx(stats.ttest_rel(*scores).pvalue)
+    [pair] = comparisons.paired(scores)
+    assert pair.p == pytest.approx(stats.ttest_rel(*scores).pvalue)
 
 
-@pytest.mark.parametrize("wildest", [1, 20])
-def test_equal_losses_rarely_seem_to_differ(wildest, monkeypatch):
+@pytest.mark.parametrize("wildest", [1, 3, 20])
+def test_equal_losses_rarely_seem_to_differ_and_an_erratic_one_hides_no_real_difference(wildest):
     """Thirteen losses and three seeds. Uncorrected, nearly every study would find a difference."""
-    freedoms = [2, 3, 5, 8, 12, 24]  # the integral is slow, so its critical values are interpolated
-    limits = stats.studentized_range.isf(comparisons.LEVEL, 13, freedoms)
-    monkeypatch.setattr(stats.studentized_range, "sf", lambda size, _, df: size < np.interp(df, freedoms, limits))
+
+    def found(scores):
+        return {pair[:2] for pair in comparisons.paired(scores) if abs(pair.mean) > pair.least_mean(comparisons.LEVEL)}
+
     studies = np.random.RandomState(0).randn(400, 13, 3) * np.array([wildest] + [1] * 12)[:, None]
-    assert np.mean([min(p for *_, p in comparisons.paired(scores)) == 0 for scores in studies]) < 0.08
+    assert np.mean([bool(found(scores)) for scores in studies]) < 0.1
+    studies[:, 2] += 10
+    assert np.mean([(1, 2) in found(scores) for scores in studies[:100]]) > 0.9
 
 
 def test_text_stays_text():

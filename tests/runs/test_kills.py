@@ -20,3 +20,4 @@ def test_sigterm_saves_and_exits(tmp_path):
     finally:
         process.kill()
     assert rg.load("run").step >= 10
+    assert abs(rg.load("run/saved_model").sample(2) - rg.load("run").sample(2)).max() < 1e-5

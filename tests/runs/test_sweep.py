@@ -17,11 +17,13 @@ SWEEP = "sweep --data ring --width 4 --batch_size 16 --eval_samples 30 --log_eve
 
 
 def planned(**given):
-    return sweep.plan(SweepSettings(data="", sweep_dir="", **given))
+    return sweep.plan(SweepSettings(data="", sweep_dir="", **given), 0.1)
 
 
 def test_a_killed_sweep_gives_an_unbroken_ones_tables(cli):
-    line = f"{SWEEP} --losses A1a,B2 --seeds 0 --steps 200 --audit_samples 30 --audit_steps 5 --sweep_dir"
+    line = (
+        f"{SWEEP} --losses A1a,B2 --seeds 0 --steps 200 --eval_every 100 --audit_samples 30 --audit_steps 5 --sweep_dir"
+    )
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     with subprocess.Popen([sys.executable, "-m", "ratio_gan", *line.split(), "broken/it"], env=environment) as process:
         try:
@@ -44,7 +46,8 @@ def test_a_killed_sweep_gives_an_unbroken_ones_tables(cli):
 def test_a_diverged_run_is_a_result_and_losses_share_their_start(cli):
     line = f"{SWEEP} --losses B1a,Wasserstein --seeds 3 --steps 20 --learning_rate 30 --audit_samples 0 --sweep_dir it"
     assert "Finished: 1. Diverged: 1." in cli(line)
-    assert "Run " not in cli(line)
+    assert "Run " not in cli(line) and "Run " not in cli(line.replace("--steps 20", ""))
+    assert "data: was" in cli(f"{line} --data grid", status=2) and "have 20 steps" in cli(f"{line} --steps 9", status=2)
     diverged, finished = (RunFolder(f"it/{loss}_weight-0.1_seed-3") for loss in ("B1a", "Wasserstein"))
     assert diverged.read_outcome().diverged and finished.read_outcome() == Outcome(20)
     starts = [rg.load(run.checkpoints / "step-000000000.keras").get_weights() for run in (diverged, finished)]
@@ -71,6 +74,8 @@ def test_the_plan():
         ("--shard 3/2", "I at most N"),
         ("--seeds 0-9999", "up to 10,000"),
         ("--penalty none --penalty_weights 1,2", "has no weight"),
+        ("--penalty gp --equal effective", "max, r1 or r2"),
+        ("--audit_samples 3", "needs 10 samples"),
         ("--seed 1", "Did you mean '--seeds'"),
     ],
 )
