@@ -7,7 +7,7 @@ from ratio_gan.data.samples import is_image
 from ratio_gan.runs.settings import Settings
 
 PAPER_SIDE = 32
-FEW_IMAGES = 10_000
+FEW_IMAGES, SMALL_SIDE = 10_000, 32
 
 
 def resolve(given: Mapping[str, Any], shape: Sequence[int]) -> Settings:
@@ -19,8 +19,10 @@ def _default(count: int, *shape: int) -> dict[str, Any]:
     if not is_image(shape):
         return {"steps": 10_000, "width": 128, "latent_dim": max(2, shape[0]), "batch_size": 256, "learning_rate": 1e-3}
     values: dict[str, Any] = {"augment": "adaptive"} if count < FEW_IMAGES else {}
-    if shape[2] == 3 or max(shape[:2]) > 32:
-        values |= {"network": "resnet", "steps": 30_000}
+    if shape[2] == 3 or max(shape[:2]) > SMALL_SIDE:
+        values |= {"steps": 30_000, "width": 32, "learning_rate": 1e-3, "penalty_weight": 0.003, "eval_every": 10_000}
+    if max(shape[:2]) > SMALL_SIDE:
+        values |= {"network": "resnet", "width": 24}
     return values
 
 
