@@ -32,7 +32,7 @@ def test_examples_run(page, shortened, cli):
     names = {}
     exec(code, names)
     if page == ROOT / "README.md":
-        assert abs(rg.load("saved_models/fashion").sample(16, seed=1) - names["samples"]).max() < 1e-5
+        assert abs(rg.load("runs/fashion").sample(16, seed=1) - names["samples"]).max() < 1e-5
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -12,8 +12,8 @@ from ratio_gan import pictures
 from ratio_gan.reports.results import Run, Study, ended
 from ratio_gan.reports.tables import TITLES
 
-_PANELS = ("discriminator_gap", "ratio_error", "audit_js", "fid", "kid", "w1")
-_COLUMNS, _LABEL_LENGTH, _BANDED = 3, 40, 4
+_PANELS = ("fid", "kid", "w1", "audit_js", "discriminator_gap", "ratio_error")
+_COLUMNS, _LABEL_LENGTH, _BANDED = 4, 40, 4
 
 
 def all_of(study: Study) -> Iterator[tuple[str, bytes]]:
@@ -32,9 +32,9 @@ def all_of(study: Study) -> Iterator[tuple[str, bytes]]:
 def _draw(names: Sequence[str], lines: Mapping[str, Sequence[Run]], palette: Sequence[str]) -> bytes:
     """A label's place in `palette` fixes its colour and its dashes."""
     rows = math.ceil(len(names) / _COLUMNS)
-    figure, handles = Figure(figsize=(11, 3 * rows + 0.7), layout="constrained"), {}
+    figure, handles = Figure(figsize=(12, 3 * rows + 0.7), layout="constrained"), {}
     for index, name in enumerate(names):
-        axes = figure.add_subplot(rows, min(_COLUMNS, len(names)), index + 1)
+        axes = figure.add_subplot(rows, math.ceil(len(names) / rows), index + 1)
         for label, runs in lines.items():
             steps, values = _aligned(runs, name)
             turn, place = divmod(palette.index(label), 10)
@@ -47,7 +47,7 @@ def _draw(names: Sequence[str], lines: Mapping[str, Sequence[Run]], palette: Seq
             if len(lines) <= _BANDED:
                 axes.fill_between(steps, values.min(axis=0), values.max(axis=0), color=style["color"], alpha=0.15, lw=0)
         low, high = axes.dataLim.intervaly
-        axes.set(title=TITLES[name], xlabel="step", yscale="log" if 0 < 20 * low < high < math.inf else "linear")
+        axes.set(title=TITLES[name], xlabel="step", yscale="log" if 0 < 100 * low < high < math.inf else "linear")
         axes.locator_params(axis="x", nbins=5)
         axes.grid(alpha=0.3)
     labels = [label if len(label) <= _LABEL_LENGTH else f"{label[:_LABEL_LENGTH]}…" for label in handles]

@@ -23,7 +23,12 @@ def write(study: Study, folder: str | Path) -> Path:
     texts = {
         PAGE: _page(study, results, settings),
         "tables.md": "\n".join([heading, *(one.markdown() for one in (*results, settings))]),
-        "tables.tex": "\n".join(["% Needs \\usepackage{booktabs, longtable}", *(one.latex() for one in results)]),
+        "tables.tex": "\n".join(
+            [
+                "% Needs \\usepackage{booktabs, longtable}. The wider tables want a landscape page.",
+                *(one.latex() for one in results),
+            ]
+        ),
         **{f"{one.name}.csv": one.csv() for one in (*results, settings, tables.each_run(study))},
     }
     with files.atomic(folder) as draft:

@@ -26,11 +26,11 @@ TITLES = {
     "audit_total_variation": "Audited TV",
 }
 _KEY = ("Loss", "λ", "Effective weight")
-_SCORED = "{features}, {real_count:,} real against {generated_count:,} generated."
+_SCORED = "Features: {features}, {real_count:,} real against {generated_count:,} generated."
 _AUDITED = (
     "Lower bounds at the last step, from an unpenalised critic ({critic} from {critic_start} weights, up to "
     "{critic_steps:,} steps, {critic_real_count:,} real against {critic_generated_count:,} generated). "
-    "JS is at most 0.693 and TV at most 1."
+    "JS is at most 0.693 and TV at most 1. 0 means that this critic found no difference."
 )
 _LEAST_POINTS = 4
 
