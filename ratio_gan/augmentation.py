@@ -30,9 +30,7 @@ class Augmentation(keras.Layer):
             raise InputError(f"The strength of augmentation must be from 0 to 1, not {strength}.")
         super().__init__(**{**kwargs, "dtype": "float32"})
         self.fixed = strength
-        self.strength = self.add_weight(
-            (), keras.initializers.Constant(strength or 0), trainable=False, aggregation="only_first_replica"
-        )
+        self.strength = self.add_weight((), keras.initializers.Constant(strength or 0), trainable=False)
         self.built = True
 
     def call(self, images: Tensor, draws: Tensor) -> Tensor:

@@ -189,7 +189,8 @@ class RatioGAN(Sampler, Fittable):
         return terms
 
     def _log(self, *terms: Tensor) -> dict[str, Tensor]:
-        strength = [ops.convert_to_tensor(self.augmentation.strength)] if self.augmentation else []
+        # Workers can average only tensors that are placed on a device, which a bare read is not.
+        strength = [1.0 * self.augmentation.strength] if self.augmentation else []
         # "loss" is the sum of the terms, so that TerminateOnNaN sees a failure in any of them.
         return self._record([sum(terms), *terms, *strength])
 

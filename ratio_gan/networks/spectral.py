@@ -23,7 +23,6 @@ class SpectralNorm(keras.layers.Wrapper):
             "random_normal",
             trainable=False,
             autocast=False,
-            aggregation="only_first_replica",
             name="direction",
         )
 

@@ -82,7 +82,7 @@ def test_float16_scales_its_loss_on_two_devices(backend, alone):
 
 def test_two_workers_resume_after_one_is_killed(cli):
     np.save("x.npy", IMAGES)
-    line = f"{TRAIN} --learning_rate 1e-4 --steps 60 --run_dir"
+    line = f"{TRAIN} --spectral_norm --learning_rate 1e-4 --steps 60 --run_dir"
     command = f"-m ratio_gan {line} broken --strategy multi_worker".split()
     with started(*workers(command)) as (chief, other):
         wait_for(Path("broken/checkpoints/step-000000010.keras").exists, chief)
