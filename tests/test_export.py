@@ -12,7 +12,7 @@ from tests.helpers import python
 @pytest.fixture(scope="module")
 def gan():
     keras.utils.set_random_seed(0)
-    gan = rg.RatioGAN(*rg.networks.dcgan((10, 12, 3), 4, 4, batch_norm=True))
+    gan = rg.RatioGAN(*rg.networks.resnet((10, 12, 3), 4, 4))
     gan.compile()
     gan.fit(np.random.RandomState(0).rand(8, 10, 12, 3), steps_per_epoch=20, batch_size=8, verbose=0)
     assert not np.allclose(gan.sample(1), gan.generate(gan.latent(1, 0), averaged=False), atol=1e-4)

@@ -98,7 +98,9 @@ def test_two_workers_resume_after_one_is_killed(cli):
 
 def test_a_run_moves_between_the_back_ends(cli):
     np.save("x.npy", IMAGES)
+    np.savez("x.npz", x=IMAGES, y=np.arange(40) % 3)
     line = f"{TRAIN} --run_dir run --omega sqrt(r) --rho 1/(1+z) --spectral_norm"
+    line += " --data x.npz --conditional --network resnet"
     lines = [f"{line} --steps 5", "sample --model run --out jax.npy", "losses --loss A2", "audit --model run --steps 5"]
     lines.append("evaluate --real x.npy --generated run --count 2")
     calls = "".join(f"assert main({line.split()}) == 0;" for line in lines)
