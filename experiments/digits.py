@@ -30,6 +30,11 @@ class Digits:
     def __call__(self, images: np.ndarray) -> np.ndarray:
         return self.network.predict(as_float(images, (28, 28, 1)), batch_size=512, verbose=0).argmax(axis=1)
 
+    def save_features(self, path: Path) -> None:
+        """The network up to its 128 hidden units, for `--features keras:FILE`."""
+        with files.atomic(path) as draft:
+            keras.Sequential([keras.Input((28, 28, 1)), *self.network.layers[:-2]], name="digits").save(draft)
+
 
 def _trained(data: rg.data.Dataset, epochs: int = 5, batch_size: int = 128) -> keras.Model:
     keras.utils.set_random_seed(0)

@@ -14,6 +14,7 @@ from ratio_gan import backend, files, formats, progress
 from ratio_gan.data import samples
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.metrics import inception
+from ratio_gan.networks.stored import open_model
 
 REPOSITORY = "timm/inception_v3.tv_in1k"
 REVISION = "393d84cc85c467d8fbc0dc81a65c04e87a32572c"
@@ -67,7 +68,7 @@ Features: TypeAlias = str | FeatureNetwork | Callable[[np.ndarray], Any]
 
 
 def feature_network(features: Features = "inception-v3") -> FeatureNetwork:
-    """`inception-v3`, `inception-2015`, either with `:PATH` to local weights, or any callable."""
+    """`inception-v3`, `inception-2015`, either with `:PATH` to local weights, `keras:FILE`, or any callable."""
     if isinstance(features, FeatureNetwork):
         return features
     if callable(features):
@@ -127,4 +128,22 @@ def _inception_2015(folder: Path | None) -> FeatureNetwork:
     return FeatureNetwork("inception-2015", features, hashlib.sha256("".join(digests).encode()).hexdigest())
 
 
-_LOADERS = {"inception-v3": _inception_v3, "inception-2015": _inception_2015}
+def _keras(path: Path | None) -> FeatureNetwork:
+    advice = "Give --features keras:FILE, for a model from images in [0, 1] to their features."
+    if path is None:
+        raise InputError(advice)
+    network, fingerprint = open_model(path, advice), files.file_digest(path)
+    if any(len(getattr(network, side, None) or ()) != 1 for side in ("inputs", "outputs")):
+        raise InputError(f"{path} must hold a Functional or Sequential model with one input and one output. {advice}")
+    taken, compiled = network.inputs[0].shape[1:], backend.compiled(network, network.variables)
+
+    def features(images: np.ndarray) -> backend.Tensor:
+        given = images.shape[1:]
+        if len(taken) != len(given) or any(side not in (None, own) for side, own in zip(taken, given, strict=True)):
+            raise InputError(f"{path} takes images of shape {taken}, but these have shape {given}.")
+        return compiled(images)
+
+    return FeatureNetwork(f"keras:{network.name}@{fingerprint[:8]}", features, fingerprint)
+
+
+_LOADERS = {"inception-v3": _inception_v3, "inception-2015": _inception_2015, "keras": _keras}

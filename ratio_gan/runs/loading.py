@@ -1,11 +1,9 @@
 """Opening what was stored."""
 
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
 from ratio_gan import data
@@ -14,10 +12,13 @@ from ratio_gan.errors import InputError
 from ratio_gan.estimation import estimator
 from ratio_gan.estimation.refining import refine
 from ratio_gan.model import RatioGAN
+from ratio_gan.networks.stored import open_model
 from ratio_gan.runs.settings import RefiningOptions
 from ratio_gan.sampling import Sampler, exports
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder
+
+_KINDS = "Give a run folder, a .keras file or a SavedModel."
 
 
 def is_model(path: str | Path) -> bool:
@@ -30,7 +31,7 @@ def load(path: str | Path) -> Any:
     """A `RatioGAN` from a run's latest checkpoint or a .keras file, a sampler from a SavedModel, or an estimator."""
     run = RunFolder(path)
     if not run.path.exists():
-        raise InputError(f"There is no model at {path}. Give a run folder, a .keras file or a SavedModel.")
+        raise InputError(f"There is no model at {path}. {_KINDS}")
     if (run.path / "saved_model.pb").is_file():
         return exports().SavedSampler(run.path)
     if (run.path / estimator.RECORD).is_file():
@@ -40,7 +41,7 @@ def load(path: str | Path) -> Any:
     run.read_config()  # refuses a later format
     if latest := Checkpoints(run.checkpoints).latest():
         return _load_keras(latest[0])
-    raise InputError(f"{path} holds no checkpoint. Give a run folder, a .keras file or a SavedModel.")
+    raise InputError(f"{path} holds no checkpoint. {_KINDS}")
 
 
 def load_sampler(path: str | Path, origin: str | None = None) -> Any:
@@ -97,19 +98,7 @@ def training_data(path: str | Path, shape: Sequence[int], source: str | None = N
 
 
 def _load_keras(path: Path) -> RatioGAN:
-    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is not a whole .keras file. Give a run folder, a .keras file or a SavedModel.")
-    try:
-        model = keras.models.load_model(path, safe_mode=True)
-    except (TypeError, ValueError, KeyError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} could not be opened: {_root_cause(error)}") from error
+    model = open_model(path, _KINDS)
     if not isinstance(model, RatioGAN):
         raise InputError(f"{path} holds a {type(model).__name__}, not a RatioGAN.")
     return model
-
-
-def _root_cause(error: BaseException) -> str:
-    """Keras wraps an error once for each level of a model, each time with the whole configuration."""
-    while error.__context__ and not isinstance(error, InputError):
-        error = error.__context__
-    return str(error)[:400]

@@ -17,7 +17,7 @@ PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
 STRATEGIES = ("auto", "mirrored", "multi_worker", "tpu")
 
 DATA_HELP = "fashion-mini, ring, grid, spiral, tfds:NAME, a folder, a zip or tar archive, or an .npy, .npz or IDX file."
-FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights."
+FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights, or keras:FILE for a model of your own."
 ORIGIN_HELP = "The generator's inputs, for a model that was trained with --origin."
 MODEL_HELP = "A run folder, a .keras file or a SavedModel."
 REAL_HELP = "The real data, given as to train. By default, what the run trained on."

@@ -3,6 +3,7 @@ import tarfile
 from pathlib import Path
 
 import huggingface_hub
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -53,6 +54,32 @@ def test_every_image_counts_at_any_batch_size():
     scores = rg.metrics.Scorer(REAL, 1000, pooled)(GENERATED)
     assert scores.protocol == {"features": "custom:pooled", "real_count": 101, "generated_count": 503}
     assert "custom:pooled, 101 real against 503 generated" in str(scores)
+
+
+def test_a_keras_file_of_one_s_own(policy):
+    def saved(name, shape, scale=1.0):
+        pooling = [keras.layers.AveragePooling2D(4), keras.layers.Dropout(0.5), keras.layers.Rescaling(scale)]
+        keras.Sequential([keras.Input(shape), *pooling], name="pooling").save(name)
+        return f"keras:{name}"
+
+    names = [saved("one.keras", (None, None, 1)), saved("twice.keras", (8, 8, 1), 2), saved("rgb.keras", (8, 8, 3))]
+    policy("mixed_bfloat16")
+    one, twice, colour = map(rg.metrics.feature_network, names)
+    expected = pooled(REAL / 255).reshape(101, 4)
+    np.testing.assert_allclose(one.cached(REAL), expected, atol=1e-6)
+    np.testing.assert_allclose(twice.cached(REAL), 2 * expected, atol=1e-6)
+    assert one.name.startswith("keras:pooling@") and one.name != twice.name
+    with pytest.raises(ValueError, match=r"takes images of shape \(8, 8, 3\), but these have shape \(8, 8, 1\)"):
+        colour(REAL)
+
+
+def test_a_keras_file_that_cannot_serve():
+    images = keras.Input((8, 8, 1))
+    keras.Model(images, [images + 1, images + 2]).save("two.keras")
+    Path("page.keras").write_text("<html>")
+    for name, complaint in {"keras": "keras:FILE", "keras:two.keras": "one output", "keras:page.keras": "whole"}.items():
+        with pytest.raises(ValueError, match=complaint):
+            rg.metrics.feature_network(name)
 
 
 def test_the_range_of_the_pixels():
