@@ -70,6 +70,7 @@ class Scorer:
         self.network = None if self.real.ndim == 2 else feature_network(features)
         if self.network:
             self.real = samples.as_pixels(self.real)
+            self.network(self.real[:1])  # one that cannot take these images should fail before any training
         else:
             transport.check_size(len(self.real), count)
         self.features = self.network.name if self.network else "euclidean"
@@ -88,7 +89,7 @@ class Scorer:
         if self.network is None:
             return 0
         images = self.real[:8]
-        seconds = min(timeit.repeat(functools.partial(self.network, images), number=1, repeat=2))  # the first compiles
+        seconds = min(timeit.repeat(functools.partial(self.network, images), number=1, repeat=2))  # the first is slow
         return seconds / len(images) * (scores * self.count + len(self.real))
 
     def _of_images(self, generated: np.ndarray, network: FeatureNetwork) -> dict[str, float]:

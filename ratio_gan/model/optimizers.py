@@ -6,13 +6,6 @@ import keras
 
 from ratio_gan.errors import InputError
 
-LEARNING_RATE = 1e-3
-
-
-def adam(learning_rate: float = LEARNING_RATE, beta_1: float = 0.5, beta_2: float = 0.9) -> keras.Optimizer:
-    """Adam with the paper's short memory."""
-    return keras.optimizers.Adam(learning_rate, beta_1, beta_2)
-
 
 class OptimizerPair(keras.Optimizer):
     """Holds both optimizers. Keras's learning-rate and TensorBoard callbacks act on each of `optimizers`."""
@@ -43,7 +36,7 @@ def prepare(identifier: str | keras.Optimizer | None, network: keras.Model) -> k
     """An optimizer that is built for `network`, so that its state can be loaded before the first step."""
     if not network.trainable_weights:
         raise InputError(f"The network {network.name!r} has no trainable weights. Set its trainable to True.")
-    optimizer = adam() if identifier is None else keras.optimizers.get(identifier)
+    optimizer = keras.optimizers.Adam(1e-3, 0.5, 0.9) if identifier is None else keras.optimizers.get(identifier)
     is_float16 = any(layer.compute_dtype == "float16" for layer in network._flatten_layers())
     if is_float16 and not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)

@@ -70,14 +70,18 @@ def test_a_keras_file_of_one_s_own(policy):
     np.testing.assert_allclose(twice.cached(REAL), 2 * expected, atol=1e-6)
     assert one.name.startswith("keras:pooling@") and one.name != twice.name
     with pytest.raises(ValueError, match=r"takes images of shape \(8, 8, 3\), but these have shape \(8, 8, 1\)"):
-        colour(REAL)
+        rg.metrics.Scorer(REAL, features=colour)
 
 
 def test_a_keras_file_that_cannot_serve():
     images = keras.Input((8, 8, 1))
     keras.Model(images, [images + 1, images + 2]).save("two.keras")
     Path("page.keras").write_text("<html>")
-    for name, complaint in {"keras": "keras:FILE", "keras:two.keras": "one output", "keras:page.keras": "whole"}.items():
+    for name, complaint in {
+        "keras": "keras:FILE",
+        "keras:two.keras": "one output",
+        "keras:page.keras": "whole",
+    }.items():
         with pytest.raises(ValueError, match=complaint):
             rg.metrics.feature_network(name)
 
