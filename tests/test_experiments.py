@@ -1,10 +1,12 @@
+import csv
 import json
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 
-from experiments import known_answers, moving_apart, paper, stacked_mnist
+from experiments import known_answers, moving_apart, paper, stacked_mnist, study
 from tests.losses.table import WITH_RATIO
 
 
@@ -42,3 +44,17 @@ def test_the_papers_protocol_starts(dataset, shape, read):
     [path] = Path(f"runs/paper_{dataset}").glob("*/config.json")
     config = json.loads(path.read_text())
     assert config["inputs"]["data"].startswith(f"(4, {read}, {read},") and config["settings"]["learning_rate"] == 1e-4
+
+
+def test_the_reduced_study_runs():
+    """On stand-in images and features, with one run in each sweep."""
+    images = np.random.RandomState(0).randint(0, 256, (8, 8, 8, 1), np.uint8)
+    np.savez("x.npz", x_train=images)
+    Path("out").mkdir()
+    keras.Sequential([keras.Input((8, 8, 1)), keras.layers.AveragePooling2D(4)]).save("out/digits.keras")
+    flags = "--losses A1a --penalty_weights 10 --seeds 0 --steps 1 --width 1 --audit_samples 0"
+    study.run("x.npz", "x.npz", Path("out"), [*flags.split(), "--features=keras:out/digits.keras"], jobs=1)
+    with Path("out/results/scores.csv").open() as stream:
+        scores = {row["sweep"]: float(row["kid"]) for row in csv.DictReader(stream)}
+    assert list(scores) == list(study.SWEEPS) and scores["mnist"] == scores["mnist_effective"]
+    assert "| beta\\_1 | 0.5 |" in Path("out/results/mnist_momentum.md").read_text()
