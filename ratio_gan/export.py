@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import io
+import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -119,12 +120,16 @@ class SavedSampler(Sampler):
         return self._module.generate(*tf.nest.flatten(latent))
 
 
-def write(model: Any, path: Path, format: str) -> None:
+def write(model: Any, path: Path, format: str | None) -> None:
     """Exports `model.call`. An earlier export at `path` is replaced, but a folder of anything else is not."""
-    if format not in _WRITERS:
+    named = _ENDINGS.get(path.suffix.lower(), "saved_model")
+    if (format := format or named) not in _WRITERS:
         raise unknown("export format", format, _WRITERS)
-    if format != "saved_model" and path.suffix != (suffix := {"onnx": ".onnx", "litert": ".tflite"}[format]):
-        raise InputError(f"The name of an export as {format} must end in {suffix}, unlike {path}.")
+    if format != named:
+        raise InputError(
+            f"{path} is no name for an export as {format}. That of onnx must end in .onnx, that of litert must end in "
+            ".tflite, and a saved_model is a folder."
+        )
     if format != "saved_model" and keras.backend.backend() != "tensorflow":
         raise InputError(f"Export as {format} with KERAS_BACKEND=tensorflow. The same run opens there.")
     if format == "saved_model":
@@ -149,6 +154,9 @@ def _write_onnx(module: _Module, path: Path) -> None:
 
     model, _ = tf2onnx.convert.from_function(module.generate, module.generate.input_signature, opset=17)
     model.model_version = formats.EXPORT
+    if hasattr(module, "classes"):
+        names = [name.decode() for name in module.classes()["names"].numpy()]
+        model.metadata_props.add(key="classes", value=json.dumps(names))
     path.write_bytes(model.SerializeToString())
 
 
@@ -159,4 +167,5 @@ def _write_litert(module: _Module, path: Path) -> None:
         path.write_bytes(converter.convert())
 
 
+_ENDINGS = {".onnx": "onnx", ".tflite": "litert"}
 _WRITERS = {"saved_model": _write_saved_model, "onnx": _write_onnx, "litert": _write_litert}

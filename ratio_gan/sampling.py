@@ -89,8 +89,8 @@ class Sampler:
             )
         return self.origin
 
-    def export(self, filepath: str | Path, format: str = "saved_model") -> None:
-        """Writes `call` in a form that loads without this package: `saved_model`, `onnx` or `litert`."""
+    def export(self, filepath: str | Path, format: str | None = None) -> None:
+        """Writes `call` to load without this package: as `onnx` (.onnx), `litert` (.tflite) or else `saved_model`."""
         exports().write(self, Path(filepath), format)
 
 

@@ -36,7 +36,7 @@ def test_a_saved_model_needs_only_tensorflow(gan):
 
 @pytest.mark.parametrize("count", [1, 7])
 def test_onnx(gan, count):
-    gan.export("model.onnx", "onnx")
+    gan.export("model.onnx")
     [found] = onnxruntime.InferenceSession("model.onnx").run(None, {"latent": gan.latent(count, 0)})
     np.testing.assert_allclose(found, gan.sample(count), atol=1e-5)
 
@@ -51,6 +51,12 @@ def test_litert(gan):
     )
     for found in np.load("out.npz").values():
         np.testing.assert_allclose(found, gan.sample(len(found)), atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "format"), [("a.onnx", "saved_model"), ("a.onnx", "litert"), ("a", "onnx")])
+def test_a_name_that_belies_the_format_is_refused(gan, name, format):
+    with pytest.raises(ValueError, match="is no name for"):
+        gan.export(name, format)
 
 
 def test_an_export_replaces_an_export_and_nothing_else(gan):

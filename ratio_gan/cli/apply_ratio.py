@@ -9,6 +9,7 @@ from ratio_gan.errors import InputError
 from ratio_gan.runs.settings import REQUIRED, Options, setting
 
 _ADDED = ("log_ratio", "ratio")
+_NAMED_ROWS = 5
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,13 +39,23 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     by_name = estimator.columns and (table.has_names or set(estimator.columns) <= set(table.names))
     used = [table.find(name) for name in estimator.columns or ()] if by_name else range(len(table.names))
 
+    guessed, examples = 0, list[int]()
+
     def extended() -> Iterator[pa.RecordBatch]:
-        nonlocal count
+        nonlocal count, guessed, examples
         with progress.bar("Applying", None, "row") as bar:
             for batch, numbers in table.numbers(used):
+                outside = count + 1 + np.flatnonzero(estimator.extrapolated(numbers))
+                guessed, examples = guessed + len(outside), [*examples, *outside[:_NAMED_ROWS]][:_NAMED_ROWS]
                 log_ratio, count = estimator.log_ratio(numbers), count + len(batch)
                 yield pa.record_batch([*batch.columns, log_ratio, np.exp(log_ratio)], [*table.names, *_ADDED])
                 bar.update(len(batch))
 
     tables.write(extended(), out, table)
     print(f"Wrote {count:,} rows to {out}")
+    if guessed:
+        rows = ", ".join(map(str, examples)) + (", …" if guessed > _NAMED_ROWS else ".")
+        print(
+            f"The ratio is a guess in {guessed:,} of them, where a value lies well outside the range that was fitted. "
+            f"Look for codes such as 999 in row {rows}"
+        )

@@ -13,7 +13,7 @@ from ratio_gan.runs.settings import REQUIRED, RefiningOptions, setting
 class Flags(RefiningOptions):
     model: str = setting(REQUIRED, "A run folder or a .keras file.")
     out: str = setting(REQUIRED, "A folder for a SavedModel, an .onnx file or a .tflite file.")
-    format: str = setting("saved_model", "What to write.", choices=("saved_model", "onnx", "litert"))
+    format: str | None = setting(None, "By default, what --out ends in.", choices=("saved_model", "onnx", "litert"))
 
 
 def run(flags: Flags, given: Mapping[str, Any]) -> None:

@@ -69,6 +69,9 @@ def _describe(loss: "RatioLoss") -> None:
             "Check:            for r from 0.01 to 100, the best discriminator reports log r "
             f"to within {analysis.optimum_error(loss):.0e}"
         )
+        gradients = analysis.generator_gradients(loss, np.log([1, 10]))
+        kept = " or ".join(f"{poor / even:.2g} ({objective})" for objective, (even, poor) in gradients.items())
+        print(f"Saturation:       at r = 10, the generator's gradient is {kept} times that at r = 1")
         print(f"Effective weight: {analysis.effective_weight(loss):.3g} λ")
 
 
@@ -80,17 +83,16 @@ def _plot(loss: "RatioLoss", path: Path) -> None:
     from ratio_gan.losses import analysis
 
     x = np.linspace(-4, 4, 401)
-    to_raw = loss.raw_output if loss.has_ratio else lambda raw: raw
+    raw = loss.raw_output(x) if loss.has_ratio else x
     axis = "log r" if loss.has_ratio else "raw output"
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     figure.suptitle(str(loss), parse_math=False)
     left, right = figure.subplots(1, 2)
-    for label, values in zip("φψ", analysis.centred(loss, to_raw(x)), strict=True):
+    for label, values in zip("φψ", analysis.centred(loss, raw), strict=True):
         left.plot(x, values, label=label)
     left.set(title="The pair, less its value at 0", xlabel=axis)
-    for objective in ("minimax", "non_saturating"):
-        function = getattr(loss, objective)
-        right.plot(x, analysis.slopes(lambda u, function=function: function(to_raw(u)), x), label=objective)  # type: ignore[misc]
+    for objective, values in analysis.generator_gradients(loss, x).items():
+        right.plot(x, values, label=objective)
     right.set(title="The generator's gradient", xlabel=f"{axis} (poor samples lie to the right)")
     right.set_yscale("log" if loss.has_ratio else "linear")
     for axes in (left, right):

@@ -57,6 +57,10 @@ class Collection:
         """The class names, and each group's index into them. No names means no labels."""
         raise NotImplementedError
 
+    def stray(self, groups: Sequence[str]) -> str | None:
+        """The group but for which there would be classes."""
+        return None
+
 
 class _SizesDifferError(Exception):
     pass
@@ -117,6 +121,10 @@ def _write(collection: Collection, size: Size | None, folder: Path) -> None:
         if class_names:
             rows = index.execute("SELECT grouping FROM images ORDER BY name")
             np.save(folder / "labels.npy", np.fromiter((classes[group] for (group,) in rows), np.int32))
+        elif (stray := collection.stray(list(groups))) is not None:
+            query = "SELECT count(*), min(name) FROM images WHERE grouping = ?"
+            count, first = index.execute(query, (groups[stray],)).fetchone()
+            notes[f"outside the class folders, so that no image has a class: {first.decode(errors='replace')}"] = count
     (folder / "unsorted").unlink()
 
     notes.update({f"passed over: {ending}": count for ending, count in collection.passed_over.items()})

@@ -55,7 +55,7 @@ class Dataset:
         if self.labels is None:
             raise InputError(
                 f"A conditional model needs labels, and the {self} have none. Put each class in a folder of its own, "
-                "with no image outside those folders, or save an .npz with the arrays x and y."
+                "with no image outside those folders (inspect names one), or save an .npz with the arrays x and y."
             )
         return self.labels
 

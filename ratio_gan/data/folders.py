@@ -70,6 +70,10 @@ class FileTree(Collection):
             paths = [path[1:] for path in paths]
         return [], []
 
+    def stray(self, groups: Sequence[str]) -> str | None:
+        outermost_first = sorted(groups, key=len)
+        return outermost_first[0] if self.classes(outermost_first[1:])[0] else None
+
 
 class Folder(FileTree):
     def __init__(self, path: Path) -> None:

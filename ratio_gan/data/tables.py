@@ -24,6 +24,7 @@ _UNEVEN = (
     "its lines do not split into equal columns. Look for a title, a line of spaces, a row with too many or too few "
     "cells, a stray quote, or mixed line endings."
 )
+_REASONS = {"Invalid unicode": 'it is in another encoding. Save it as "CSV UTF-8".', "sniffing": _UNEVEN}
 
 
 class Table:
@@ -79,9 +80,8 @@ class Table:
         try:
             yield from filter(len, readers.get(self.path.suffix.lower(), self._text)())
         except (duckdb.Error, pa.ArrowException, OSError, ValueError, EOFError) as error:
-            reason = (
-                _UNEVEN if "sniffing" in str(error) else " ".join(str(error).split("\n\n")[0].splitlines()[:4])[:400]
-            )
+            own = " ".join(str(error).split("\n\n")[0].splitlines()[:4])[:400]
+            reason = next((plain for sign, plain in _REASONS.items() if sign in str(error)), own)
             raise InputError(f"{self.path} could not be read as UTF-8 CSV, Parquet or .npy: {reason}") from error
 
     def _parquet(self) -> Iterator[pa.RecordBatch]:
@@ -158,7 +158,7 @@ def _write_text(batches: Iterator[pa.RecordBatch], path: Path, names: Sequence[s
             cells = pc.replace_substring(cells.cast(pa.string()), ".", "," if decimal_comma else ".")
         return cells.to_pylist()
 
-    with path.open("w", encoding="utf-8", newline="") as stream:
+    with path.open("w", encoding="utf-8-sig", newline="") as stream:  # Excel needs the mark to read UTF-8
         rows = csv.writer(stream, delimiter="\t" if path.suffix.lower() == ".tsv" else ";" if decimal_comma else ",")
         rows.writerow(names)
         for batch in batches:

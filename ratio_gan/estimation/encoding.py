@@ -21,6 +21,7 @@ class Column:
         center, scale: The median and a robust standard deviation, which is 0 for a constant.
         levels: The values of a column that has only a few. Each gets an indicator.
         knots, scores: Quantiles and their normal scores, for a column that is far from normal.
+        span: The least and the greatest value.
     """
 
     center: float
@@ -28,6 +29,7 @@ class Column:
     levels: Sequence[float] = ()
     knots: Sequence[float] = ()
     scores: Sequence[float] = ()
+    span: Sequence[float] = (-np.inf, np.inf)
 
     @classmethod
     def fit(cls, values: np.ndarray, weights: np.ndarray, expand: bool = True) -> Self:
@@ -35,8 +37,8 @@ class Column:
         quantiles = np.quantile(values, special.ndtr(_SCORES), weights=weights, method="inverted_cdf")
         low, center, high = np.interp([-1, 0, 1], _SCORES, quantiles)
         scale = (high - low) / 2 or np.average(np.abs(values - center), weights=weights)
-        plain = cls(float(center), float(scale))
         levels = np.unique(values[weights > 0])
+        plain = cls(float(center), float(scale), span=levels[[0, -1]].tolist())
         if not expand or len(levels) <= 2:
             return plain
         if len(levels) <= _MAX_LEVELS:
@@ -52,6 +54,10 @@ class Column:
         z = (values - self.center) / (self.scale or np.inf)
         inner = z.clip(-_LINEAR_RANGE, _LINEAR_RANGE)
         return (inner + np.sign(z) * np.log1p(np.abs(z - inner))).clip(-_LIMIT, _LIMIT)
+
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        """Beyond the span by more than a deviation. Fresh samples often pass it by a little."""
+        return (values < self.span[0] - self.scale) | (values > self.span[1] + self.scale)
 
     def features(self, values: np.ndarray) -> list[np.ndarray]:
         normal_score = [np.interp(values, self.knots, self.scores)] if self.knots else []

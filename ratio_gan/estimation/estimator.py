@@ -111,6 +111,12 @@ class RatioEstimator:
         """The standard deviation of log r over the ensemble. Members share most rows, so it understates the error."""
         return self._members(x).std(axis=1, ddof=1)
 
+    def extrapolated(self, x: Any) -> np.ndarray:
+        """Whether each row has a value well outside the range of that column in the fit. Its r is then a guess."""
+        return np.any(
+            [column.outside(values) for column, values in zip(self._encoding, self._rows(x).T, strict=True)], 0
+        )
+
     def plot(self) -> Figure:
         """Calibration, and each column's histogram before and after weighting."""
         self._require_fit()
@@ -168,9 +174,12 @@ class RatioEstimator:
     def _use(self, encoding: list[Column], ensemble: keras.Model) -> None:
         self._encoding, self._ensemble, self._graph = encoding, ensemble, backend.compiled(ensemble, ensemble.variables)
 
-    def _members(self, x: Any) -> np.ndarray:
+    def _rows(self, x: Any) -> np.ndarray:
         self._require_fit()
-        rows = frames.as_matrix(x, self.columns, "the table", len(self._encoding))
+        return frames.as_matrix(x, self.columns, "the table", len(self._encoding))
+
+    def _members(self, x: Any) -> np.ndarray:
+        rows = self._rows(x)
 
         def block(rows: np.ndarray) -> np.ndarray:
             # Kernels round differently at different batch sizes, so there is only one.

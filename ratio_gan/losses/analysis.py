@@ -64,6 +64,15 @@ def slopes(function: Callable[[Tensor], Tensor], x: ArrayLike) -> np.ndarray:
     return np.asarray(backend.input_gradient(function, np.asarray(x, np.float32))[1])
 
 
+def generator_gradients(loss: RatioLoss, x: ArrayLike) -> dict[str, np.ndarray]:
+    """Each objective's slope at these values of log r, or of the raw output if the loss has no ratio."""
+
+    def of(objective: Callable[[Tensor], Tensor]) -> np.ndarray:
+        return slopes(lambda u: objective(loss.raw_output(u) if loss.has_ratio else u), x)
+
+    return {"minimax": of(loss.minimax), "non_saturating": of(loss.non_saturating)}
+
+
 def optimum_error(loss: RatioLoss) -> float:
     """How far, in log r, the stationary point of φ + rψ lies from where the loss reports r. In float32."""
     raw = loss.raw_output(np.log(RATIOS))

@@ -76,7 +76,7 @@ def feature_network(features: Features = "inception-v3") -> FeatureNetwork:
         return FeatureNetwork(f"custom:{name}", features)
     name, _, path = features.partition(":")
     if name not in _LOADERS:
-        raise unknown("feature network", name, _LOADERS)
+        raise unknown("feature network", name, ["inception-v3", "inception-2015", "keras:FILE"])
     if path and not Path(path).expanduser().exists():
         raise InputError(f"The weights for {name} are not at {path}.")
     return _LOADERS[name](Path(path).expanduser() if path else None)

@@ -40,7 +40,7 @@ class Scores:
         values = self.values
         protocol = f"({self.features}, {self.real_count:,} real against {self.generated_count:,} generated)"
         if "w1" in values:
-            found = "; {modes} modes covered, {near_mode:.1%} of samples near one" if "modes" in values else ""
+            found = "; modes covered: {modes}, with {near_mode:.1%} of samples near one" if "modes" in values else ""
             return f"W₁ {values['w1']:.4g} {protocol}{found.format(**values)}"
         error = "" if math.isnan(values["kid_error"]) else f" ± {values['kid_error']:.4f}"
         return f"FID {values['fid']:.2f}, KID {values['kid']:.4f}{error} {protocol}"

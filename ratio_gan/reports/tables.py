@@ -137,12 +137,17 @@ def _differences(study: Study, score: str) -> Table:
     note = "Nothing can be compared yet: that takes two settings with two finished seeds in common and no divergence."
     if compared:
         verb, needed = "exceeds" if len(found) < 2 else "exceed", np.median([one.needed for one in compared])
+        typical = np.median([abs(final) for run in study.runs if (final := run.final(study.score or "")) is not None])
+        power = (
+            f"A typical pair must differ by {needed:.2g} for that, so smaller differences may well exist."
+            if needed < 10 * typical
+            else "With so few runs, even a tenfold difference could pass unseen. Add seeds."
+        )
         left_out = [label(cell) for cell in study.cells if all(cell not in one[:2] for one in compared)]
         note = (
             f"{len(found) or 'None'} of {len(compared)} differences in final {score} {verb} the noise between seeds. "
             "Losses are compared at each weight, and weights for each loss, by Tukey's test on logarithms, paired by "
-            f"seed. p is corrected for all the comparisons and must be below {comparisons.LEVEL}. A typical pair must "
-            f"differ by {needed:.2g} for that, so smaller differences may well exist."
+            f"seed. p is corrected for all the comparisons and must be below {comparisons.LEVEL}. {power}"
         ) + f" Left out for a divergence or missing seeds: {'; '.join(left_out)}." * bool(left_out)
     rows = [[label(one.better), label(one.worse), one.difference, one.seeds, one.p] for one in found]
     columns = ["Better", "Worse", f"Difference in {score}", "Seeds", "p"]

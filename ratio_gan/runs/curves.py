@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from ratio_gan import pictures
@@ -43,6 +44,8 @@ def draw(run: RunFolder) -> None:
             axes.plot(steps, values, marker="o" if len(found) < 20 else "", label=name)
         if len(lines) > 1:
             axes.legend(frameon=False)
+            if np.abs(axes.dataLim.intervaly).max() > 100:  # one spike would flatten every line
+                axes.set_yscale("symlog", linthresh=1)
         else:
             if name in ("fid", "kid", "w1"):
                 title += " ({features}, {real_count:,} against {generated_count:,})".format(**found[-1])

@@ -39,6 +39,11 @@ def test_one_loss_is_checked_and_plotted(flags, divergence, cli):
     assert divergence in cli(f"losses {flags}") and Image.open("loss.png").width > 500
 
 
+def test_the_check_says_how_much_gradient_poor_samples_get(cli):
+    """For CrossEntropy that is 2/(1 + r) under minimax, and 2r/(1 + r) with the log D trick."""
+    assert "0.18 (minimax) or 1.8 (non_saturating)" in cli("losses --loss CrossEntropy")
+
+
 def test_half_a_recipe_or_two_losses_are_refused(cli):
     assert "both --omega and --rho" in cli("losses --rho 1", status=2)
     assert "do not go together" in cli("losses --loss B2 --omega r --rho 1", status=2)

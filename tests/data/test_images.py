@@ -116,6 +116,14 @@ def test_a_messy_folder_and_its_archives(source, messy):
     assert rg.data.load(source, "24x48").shape == (4, 24, 48, 1)
 
 
+def test_an_image_beside_the_class_folders_is_named():
+    for name in ("all/a/1.png", "all/b/1.png", "all/cover.png"):
+        save(f"photos/{name}", NOISE)
+    dataset = rg.data.read("photos")
+    assert dataset.labels is None
+    assert dataset.notes == {"outside the class folders, so that no image has a class: all/cover.png": 1}
+
+
 def test_split_folders_are_not_classes_and_links_do_not_loop():
     for name in ("train/a/1.png", "train/b/1.png", "test/b/1.png"):
         save(f"photos/{name}", NOISE)

@@ -65,7 +65,8 @@ def test_a_path_is_only_a_path(name):
         (CLEAN + "1,2\r\n3,4\n", "mixed line endings"),
         ("Title\n\nage;income\n1,5;2,5\n3,5;4,5\n", "Look for a title"),
         (CLEAN + "1,2\n" * 30_000 + "1,234,5\n", "Line: 30005"),
-        ("age,income,né\n1,2,3\n".encode("latin-1"), "UTF-8"),
+        ("age,income,né\n1,2,3\n".encode("latin-1"), "Save it as .CSV UTF-8"),
+        ("age,income,town\n1,2,Zürich\n".encode("cp1252"), "Save it as .CSV UTF-8"),
     ],
     ids=lambda value: value[:30],
 )
@@ -86,8 +87,9 @@ def test_fit_and_apply_from_the_command_line(cli, monkeypatch):
     assert report["kl"] == pytest.approx(0.5, abs=3 * report["kl_error"])
     expected = rg.load("model").log_ratio(bottom)
 
-    cli("apply-ratio --model model --data bottom.csv --out out.csv")
+    assert "guess" not in cli("apply-ratio --model model --data bottom.csv --out out.csv")
     before, after = (list(csv.reader(Path(file).read_text().splitlines(True))) for file in ("bottom.csv", "out.csv"))
+    before[0][0] = "\ufeffzip"
     assert [row[:-2] for row in after] == before and after[0][-2:] == ["log_ratio", "ratio"]
     assert np.array([row[-2:] for row in after[1:]], float) == pytest.approx(np.c_[expected, np.exp(expected)])
 
@@ -99,6 +101,10 @@ def test_fit_and_apply_from_the_command_line(cli, monkeypatch):
     np.save("x.npy", bottom[name])
     cli("apply-ratio --model model --data x.npy --out out.npy")
     assert np.array_equal(np.load("out.npy")[:, :2], np.c_[bottom[name], expected])
+
+    np.save("coded.npy", np.r_[-99, np.zeros(1000), 999, 5])
+    said = cli("apply-ratio --model model --data coded.npy --out out.npy")
+    assert "a guess in 2 of them" in said and "in row 1, 1002." in said
 
     kept = Path("out.csv").read_bytes()
     bottom.assign(**{name: [*bottom[name][:-1], "?"]}).to_csv("late.csv", index=False)

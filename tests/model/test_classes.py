@@ -62,7 +62,9 @@ def test_exports_take_the_label(run):
         "import numpy as np; from ai_edge_litert.interpreter import Interpreter\n"
         "np.save('out', Interpreter('model.tflite').get_signature_runner()(**np.load('inputs.npz'))['output_0'])"
     )
-    for found in (np.load("out.npy"), onnxruntime.InferenceSession("model.onnx").run(None, inputs)[0]):
+    session = onnxruntime.InferenceSession("model.onnx")
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == list(gan.classes.names)
+    for found in (np.load("out.npy"), session.run(None, inputs)[0]):
         np.testing.assert_allclose(found, gan.sample(7), atol=1e-5)
 
 

@@ -79,6 +79,13 @@ def test_short_runs_and_other_seeds_take_nothing_from_the_rest(study, cli):
     assert rows("kid")[0]["Best n"] == "3" and "seeds: C2, λ 0.1;" in Path("study/report/tables.md").read_text()
 
 
+def test_too_few_runs_are_said_to_be_too_few(cli):
+    for name, loss, seed, kid in [("a", "A1a", 0, 0.1), ("b", "A1a", 1, 0.3), ("c", "B2", 0, 0.3), ("d", "B2", 1, 0.1)]:
+        write_run(name, [kid] * 4, loss=loss, seed=seed)
+    cli("report --sweep_dir study")
+    assert "Add seeds" in Path("study/report/tables.md").read_text()
+
+
 def test_a_report_replaces_only_a_report(study, cli):
     cli("report --sweep_dir study")
     Path("study/report/mine.csv").touch()
