@@ -5,11 +5,13 @@
 The same command again goes on from where it stopped.
 """
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from absl import app, flags
@@ -17,10 +19,12 @@ from absl import app, flags
 from experiments.digits import Digits
 from experiments.parallel import ONE_THREAD
 from ratio_gan import files
+from ratio_gan.estimation import auditing
 from ratio_gan.reports import page, results
 from ratio_gan.reports.table import Table
 from ratio_gan.storage.folder import SweepFolder
 
+PROGRAM = (sys.executable, "-m", "ratio_gan")
 SHARED = Path(__file__).with_name("flags") / "study.flags"
 SWEEPS = ("mnist", "mnist_effective", "mnist_momentum", "cifar10")
 MEASURES = ("kid", "fid", "ratio_error", "audit_js")
@@ -31,7 +35,7 @@ NEARER_THE_PAPER = ["--learning_rate=5e-4", "--beta_1=0.5", "--beta_2=0.9"]
 
 def run(mnist: str, cifar10: str, out: Path, more: Sequence[str], jobs: int) -> None:
     def sweep(name: str, *own: str) -> None:
-        line = [sys.executable, "-m", "ratio_gan", "sweep", f"--flagfile={SHARED}", f"--sweep_dir={out / name}", *own]
+        line = [*PROGRAM, "sweep", f"--flagfile={SHARED}", f"--sweep_dir={out / name}", *own]
         shards = [
             subprocess.Popen([*line, *more, f"--shard={job}/{jobs}"], env=os.environ | ONE_THREAD)
             for job in range(jobs)
@@ -46,11 +50,29 @@ def run(mnist: str, cifar10: str, out: Path, more: Sequence[str], jobs: int) -> 
 
     sweep("mnist", *digits, "--losses=paper")
     sweep("mnist", *digits, ONE_PER_SUBCLASS, WEIGHTS)
+    _audit(SweepFolder(out / "mnist"), jobs)
     _share_runs(SweepFolder(out / "mnist"), SweepFolder(out / "mnist_effective"))
     sweep("mnist_effective", *digits, "--losses=paper", "--equal=effective")
+    _audit(SweepFolder(out / "mnist_effective"), jobs)
     sweep("mnist_momentum", *digits, "--losses=A1a", WEIGHTS, *NEARER_THE_PAPER)
     sweep("cifar10", f"--data={cifar10}", ONE_PER_SUBCLASS, "--eval_samples=1000", "--eval_every=4000")
     summarise(out)
+
+
+def _audit(sweep: SweepFolder, jobs: int) -> None:
+    """In full, for each last generator with an online ratio. The audits along the way are too small to fault those."""
+
+    def audit(run: results.Run) -> None:
+        if run.cell.effective and run.status == "finished" and _full_audit(run) is None:
+            subprocess.run([*PROGRAM, "audit", f"--model={run.folder.path}"], env=os.environ | ONE_THREAD, check=True)
+
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(audit, results.read(sweep).runs))
+
+
+def _full_audit(run: results.Run) -> float | None:
+    path = run.folder.audit / auditing.RECORD
+    return json.loads(path.read_bytes())["js"] if path.exists() else None
 
 
 def _share_runs(source: SweepFolder, target: SweepFolder) -> None:
@@ -71,12 +93,13 @@ def summarise(out: Path) -> None:
         folder = SweepFolder(out / name)
         study = results.read(folder)
         shutil.copy(page.write(study, folder.report).with_name("tables.md"), kept / f"{name}.md")
-        rows += [
-            [name, *run.cell[:3], run.seed, step, *(_short(run.curve(key).get(step)) for key in MEASURES)]
-            for run in study.runs
-            for step in run.curve("kid")
-        ]
-    columns = ["sweep", "loss", "weight", "effective", "seed", "step", *MEASURES]
+        for run in study.runs:
+            steps = list(run.curve("kid"))
+            for step in steps:
+                full = _full_audit(run) if step == steps[-1] else None
+                values = [*(run.curve(key).get(step) for key in MEASURES), full]
+                rows.append([name, *run.cell[:3], run.seed, step, *map(_short, values)])
+    columns = ["sweep", "loss", "weight", "effective", "seed", "step", *MEASURES, "full_audit_js"]
     (kept / "scores.csv").write_text(Table("scores", "", "", columns, rows).csv())
 
 

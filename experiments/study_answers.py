@@ -16,7 +16,7 @@ from scipy import stats
 from ratio_gan import pictures
 from ratio_gan.reports.table import Spread, Table
 
-READINGS = {"ratio_error": "Online ratio error", "audit_js": "Audited JS"}
+READINGS = {"ratio_error": "Online ratio error", "audit_js": "Small audit", "full_audit_js": "Full audit"}
 
 
 class Setting(NamedTuple):
@@ -98,12 +98,16 @@ def _grids(settings: Sequence[Setting]) -> list[list[Setting]]:
 
 def _within_runs(settings: Sequence[Setting], name: str) -> Spread | None:
     runs = [run for one in settings for run in zip(one.scores["kid"], one.scores[name], strict=True)]
-    return Spread.of([stats.spearmanr(*run).statistic for run in runs])
+    return Spread.of([_correlation(*run) for run in runs])
 
 
-def _across_runs(settings: Sequence[Setting], name: str) -> float:
-    finals = (np.concatenate([one.scores[key][:, -1] for one in settings]) for key in ("kid", name))
-    return float(stats.spearmanr(*finals).statistic)
+def _across_runs(settings: Sequence[Setting], name: str) -> float | None:
+    return _correlation(*(np.concatenate([one.scores[key][:, -1] for one in settings]) for key in ("kid", name)))
+
+
+def _correlation(kid: np.ndarray, readings: np.ndarray) -> float | None:
+    """None if a reading is missing, or all are equal."""
+    return float(stats.spearmanr(kid, readings).statistic) if np.ptp(readings) > 0 else None
 
 
 def draw(settings: Sequence[Setting], path: Path) -> None:

@@ -48,13 +48,14 @@ def test_the_papers_protocol_starts(dataset, shape, read):
 
 def test_the_reduced_study_runs():
     """On stand-in images and features, with one run in each sweep."""
-    images = np.random.RandomState(0).randint(0, 256, (8, 8, 8, 1), np.uint8)
+    images = np.random.RandomState(0).randint(0, 256, (12, 8, 8, 1), np.uint8)
     np.savez("x.npz", x_train=images)
     Path("out").mkdir()
     keras.Sequential([keras.Input((8, 8, 1)), keras.layers.AveragePooling2D(4)]).save("out/digits.keras")
     flags = "--losses A1a --penalty_weights 10 --seeds 0 --steps 1 --width 1 --audit_samples 0"
     study.run("x.npz", "x.npz", Path("out"), [*flags.split(), "--features=keras:out/digits.keras"], jobs=1)
     with Path("out/results/scores.csv").open() as stream:
-        scores = {row["sweep"]: float(row["kid"]) for row in csv.DictReader(stream)}
+        scores = {row["sweep"]: (float(row["kid"]), row["full_audit_js"]) for row in csv.DictReader(stream)}
     assert list(scores) == list(study.SWEEPS) and scores["mnist"] == scores["mnist_effective"]
+    assert float(scores["mnist"][1]) > 0.1
     assert "| beta\\_1 | 0.5 |" in Path("out/results/mnist_momentum.md").read_text()

@@ -51,7 +51,7 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
         return
     print(audit)
     if "least_covered_classes" in extra:
-        listing = ", ".join(f"{count} {name}" for name, count in classes.most_common(5))
+        listing = ", ".join(f"{count} of {name!r}" for name, count in classes.most_common(5))
         print(f"The {classes.total()} least covered real samples include {listing}.")
     if "online" in extra:
         print("Online readings, from the training discriminator, which its penalty flattens")

@@ -121,7 +121,7 @@ class Shared(ReadingOptions):
     eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0)
     eval_every: int = setting(5000, "Steps between scores. The last step is always scored.", at_least=1)
     audit_samples: int = setting(0, AUDIT_HELP, at_least=0)
-    audit_steps: int = setting(300, "The most updates of each audit's critic.", at_least=1)
+    audit_steps: int = setting(1000, "The most updates of each audit's critic.", at_least=1)
     preview_every: int = setting(500, "Steps between pictures of samples.", at_least=1)
     log_every: int = setting(100, "The most steps between rows of metrics.jsonl.", at_least=1)
     checkpoint_every: int = setting(500, "Steps between checkpoints.", at_least=1)
@@ -144,7 +144,7 @@ class SweepSettings(Shared):
         "weight", "What --penalty_weights fixes: λ itself, or its effective weight.", choices=("weight", "effective")
     )
     shard: str = setting("0/1", "I/N takes every N-th run, for job I of an array of N. Count from 0 or from 1.")
-    audit_samples: int = setting(2000, AUDIT_HELP, at_least=0)
+    audit_samples: int = setting(10_000, AUDIT_HELP, at_least=0)
     eval_every: int = setting(5000, "Steps between scores. By default, few enough for five scores a run.", at_least=1)
 
 
