@@ -26,7 +26,7 @@ from ratio_gan.storage.folder import SweepFolder
 
 PROGRAM = (sys.executable, "-m", "ratio_gan")
 SHARED = Path(__file__).with_name("flags") / "study.flags"
-SWEEPS = ("mnist", "mnist_effective", "mnist_momentum", "cifar10")
+SWEEPS = ("mnist", "mnist_effective", "mnist_momentum", "cifar10", "cifar10_effective")
 MEASURES = ("kid", "fid", "ratio_error", "audit_js")
 ONE_PER_SUBCLASS = "--losses=A1a,B2,CrossEntropy,Wasserstein"
 WEIGHTS = "--penalty_weights=0.01,0.1,1,10"
@@ -55,7 +55,11 @@ def run(mnist: str, cifar10: str, out: Path, more: Sequence[str], jobs: int) -> 
     sweep("mnist_effective", *digits, "--losses=paper", "--equal=effective")
     _audit(SweepFolder(out / "mnist_effective"), jobs)
     sweep("mnist_momentum", *digits, "--losses=A1a", WEIGHTS, *NEARER_THE_PAPER)
-    sweep("cifar10", f"--data={cifar10}", ONE_PER_SUBCLASS, "--eval_samples=1000", "--eval_every=4000")
+
+    photos = [f"--data={cifar10}", ONE_PER_SUBCLASS, "--eval_samples=1000", "--eval_every=4000"]
+    sweep("cifar10", *photos)
+    _share_runs(SweepFolder(out / "cifar10"), SweepFolder(out / "cifar10_effective"))
+    sweep("cifar10_effective", *photos, "--equal=effective")
     summarise(out)
 
 

@@ -61,33 +61,38 @@ def between_losses(scores: np.ndarray) -> tuple[float, float, float]:
 
 
 def tables(settings: Sequence[Setting]) -> Iterator[Table]:
-    at_10, equalised = where(settings, sweep="mnist", weight=10), where(settings, sweep="mnist_effective")
+    for data in ("mnist", "cifar10"):
+        yield from _losses(data, where(settings, sweep=data, weight=10), where(settings, sweep=f"{data}_effective"))
+
     rows: list[list] = [
-        [one.loss, one.effective, *(Spread.of(each.kid) for each in (one, *where(equalised, loss=one.loss)))]
-        for one in sorted(at_10, key=lambda one: one.effective or np.inf)
-    ]
-    yield Table("losses", "KID on MNIST", "", ["Loss", "Effective weight", "λ = 10", "Effective weight 10"], rows)
-
-    rows = [
-        [name, *between_losses(np.log([one.kid for one in chosen if one.effective]))]
-        for name, chosen in {"λ = 10": at_10, "Effective weight 10": equalised}.items()
-    ]
-    yield Table("spread", "log KID of the losses with a ratio", "", ["At", "Between losses", "From seeds", "p"], rows)
-
-    rows = [
         [one.sweep, one.loss, one.weight, *(Spread.of(one.scores["kid"][:, step]) for step in (0, -1))]
         for grid in _grids(settings)
         for one in grid
     ]
     yield Table("weights", "KID by λ", "", ["Sweep", "Loss", "λ", "First score", "Last score"], rows)
 
+    with_ratio = [one for one in settings if one.effective]
     groups = {
-        "The runs of one effective weight": where(equalised, effective=10),
-        "The runs of all weights": [one for one in where(settings, sweep="mnist") if one.effective],
+        "MNIST: runs of one effective weight": where(with_ratio, sweep="mnist_effective"),
+        "MNIST: runs of all weights": where(with_ratio, sweep="mnist"),
+        "CIFAR-10: runs at λ = 10": where(with_ratio, sweep="cifar10"),
     }
-    rows = [["The steps of one run", *(_within_runs(groups["The runs of all weights"], name) for name in READINGS)]]
+    rows = [["MNIST: steps of one run", *(_within_runs(where(with_ratio, sweep="mnist"), name) for name in READINGS)]]
     rows += [[title, *(_across_runs(chosen, name) for name in READINGS)] for title, chosen in groups.items()]
-    yield Table("readings", "Rank correlation with KID on MNIST", "", ["Over", *READINGS.values()], rows)
+    yield Table("readings", "Rank correlation with KID", "", ["Over", *READINGS.values()], rows)
+
+
+def _losses(data: str, at_10: Sequence[Setting], equalised: Sequence[Setting]) -> Iterator[Table]:
+    kinds = {"λ = 10": at_10, "Effective weight 10": equalised}
+    rows: list[list] = [
+        [one.loss, one.effective, *(Spread.of(each.kid) for each in (one, *where(equalised, loss=one.loss)))]
+        for one in sorted(at_10, key=lambda one: one.effective or np.inf)
+    ]
+    yield Table("losses", f"KID on {data}", "", ["Loss", "Effective weight", *kinds], rows)
+    rows = [
+        [kind, *between_losses(np.log([one.kid for one in chosen if one.effective]))] for kind, chosen in kinds.items()
+    ]
+    yield Table("spread", "log KID of those with a ratio", "", ["At", "Between losses", "From seeds", "p"], rows)
 
 
 def _grids(settings: Sequence[Setting]) -> list[list[Setting]]:
