@@ -79,7 +79,11 @@ def tables(settings: Sequence[Setting]) -> Iterator[Table]:
     }
     rows = [["MNIST: steps of one run", *(_within_runs(where(with_ratio, sweep="mnist"), name) for name in READINGS)]]
     rows += [[title, *(_across_runs(chosen, name) for name in READINGS)] for title, chosen in groups.items()]
-    yield Table("readings", "Rank correlation with KID", "", ["Over", *READINGS.values()], rows)
+    runs = [
+        (one.effective, error) for one in where(with_ratio, sweep="mnist") for error in one.scores["ratio_error"][:, -1]
+    ]
+    note = f"Of the online ratio error with the effective weight, it is {stats.spearmanr(runs).statistic:.2f}."
+    yield Table("readings", "Rank correlation with KID", note, ["Over", *READINGS.values()], rows)
 
 
 def _losses(data: str, at_10: Sequence[Setting], equalised: Sequence[Setting]) -> Iterator[Table]:

@@ -5,8 +5,10 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from scipy import stats
 
-from experiments import known_answers, moving_apart, paper, stacked_mnist, study
+from experiments import known_answers, moving_apart, paper, stacked_mnist, study, study_answers
+from tests.helpers import ROOT
 from tests.losses.table import WITH_RATIO
 
 
@@ -59,3 +61,15 @@ def test_the_reduced_study_runs():
     assert list(scores) == list(study.SWEEPS) and scores["mnist"] == scores["mnist_effective"]
     assert float(scores["mnist"][1]) > 0.1
     assert "| beta\\_1 | 0.5 |" in Path("out/results/mnist_momentum.md").read_text()
+
+
+def test_between_two_losses_the_f_test_is_the_paired_t_test():
+    scores = np.random.RandomState(0).randn(2, 5)
+    assert study_answers.between_losses(scores)[2] == pytest.approx(stats.ttest_rel(*scores).pvalue)
+
+
+def test_the_studys_page_has_the_scores_that_were_kept():
+    settings = study_answers.read(ROOT / "experiments/results/study/scores.csv")
+    rows = [row for table in study_answers.tables(settings) if table.name == "losses" for row in table.texts]
+    page = (ROOT / "docs/study.md").read_text()
+    assert len(rows) == 17 and all(f"| {' | '.join(row)} |" in page for row in rows)
