@@ -43,7 +43,7 @@ class Options:
                 field.metadata["at_least"],
                 field.metadata["choices"],
             )
-            if choices and value not in choices:
+            if choices and value not in (*choices, field.default):
                 raise unknown(field.name.replace("_", " "), value, choices)
             if lowest is not None and value is not None and not lowest <= value < math.inf:
                 raise InputError(f"--{field.name} must be a number of at least {lowest}, not {value}.")

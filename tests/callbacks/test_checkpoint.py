@@ -74,6 +74,8 @@ def test_a_signal_saves_the_very_step(step, number, raised, unbroken):
 
 def test_a_signal_during_a_score_does_not_wait_for_it(unbroken):
     def interrupted(images):
+        if len(images) == 1:  # the trial before training
+            return images
         os.kill(os.getpid(), signal.SIGINT)
         raise AssertionError
 

@@ -69,9 +69,8 @@ def test_each_penalty_trains_and_reloads(penalty, cli):
 
 def test_vectors_are_scored_by_transport_and_modes(cli):
     printed = cli(f"train --data ring --run_dir run --steps 2 {SMALL} --eval_samples 50")
-    assert (
-        "(euclidean, 50 real against 50 generated); 0 modes" in printed and Path("run/checkpoints/best.keras").exists()
-    )
+    assert "(euclidean, 50 real against 50 generated); modes covered: 0" in printed
+    assert Path("run/checkpoints/best.keras").exists()
     scores = json.loads(cli("evaluate --real ring --generated run --count 50 --json"))
     assert scores["w1"] == read_rows(Path("run/metrics.jsonl"))[-1]["w1"]
     np.save("shifted.npy", rg.data.load("spiral") + np.array([0, 2]))
@@ -98,7 +97,7 @@ def test_an_origin_trains_resumes_samples_and_exports(source, target, cli):
         np.testing.assert_allclose(np.load("mapped.npy") / white, expected, atol=1 / 255)
     with pytest.raises(rg.errors.InputError, match="takes samples of shape"):
         gan.generate(np.zeros((3, 2)))
-    cli("export --model parts --format onnx --out model.onnx")
+    cli("export --model parts --out model.onnx")
     [found] = onnxruntime.InferenceSession("model.onnx").run(None, {"latent": gan.as_inputs(origin)})
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert list(tf.saved_model.load("parts/saved_model").signatures) == ["serving_default"]
