@@ -72,16 +72,15 @@ def tables(settings: Sequence[Setting]) -> Iterator[Table]:
     yield Table("weights", "KID by λ", "", ["Sweep", "Loss", "λ", "First score", "Last score"], rows)
 
     with_ratio = [one for one in settings if one.effective]
+    all_weights = where(with_ratio, sweep="mnist")
     groups = {
         "MNIST: runs of one effective weight": where(with_ratio, sweep="mnist_effective"),
-        "MNIST: runs of all weights": where(with_ratio, sweep="mnist"),
+        "MNIST: runs of all weights": all_weights,
         "CIFAR-10: runs at λ = 10": where(with_ratio, sweep="cifar10"),
     }
-    rows = [["MNIST: steps of one run", *(_within_runs(where(with_ratio, sweep="mnist"), name) for name in READINGS)]]
+    rows = [["MNIST: steps of one run", *(_within_runs(all_weights, name) for name in READINGS)]]
     rows += [[title, *(_across_runs(chosen, name) for name in READINGS)] for title, chosen in groups.items()]
-    runs = [
-        (one.effective, error) for one in where(with_ratio, sweep="mnist") for error in one.scores["ratio_error"][:, -1]
-    ]
+    runs = [(one.effective, error) for one in all_weights for error in one.scores["ratio_error"][:, -1]]
     note = f"Of the online ratio error with the effective weight, it is {stats.spearmanr(runs).statistic:.2f}."
     yield Table("readings", "Rank correlation with KID", note, ["Over", *READINGS.values()], rows)
 
@@ -121,15 +120,13 @@ def _correlation(kid: np.ndarray, readings: np.ndarray) -> float | None:
 
 def draw(settings: Sequence[Setting], path: Path) -> None:
     figure = Figure(figsize=(11, 4), layout="constrained")
-    panels = figure.subplots(1, 2)
-    for axes, step in zip(panels, (0, -1), strict=True):
-        for one in where(settings, sweep="mnist"):
-            if one.effective:
-                axes.plot(np.full(len(one.kid), one.effective), one.scores["kid"][:, step], ".", color="0.7")
-        for grid in _grids(where(settings, sweep="mnist")):
-            if grid[0].effective:
-                means = [one.scores["kid"][:, step].mean() for one in grid]
-                axes.plot([one.effective for one in grid], means, "o-", label=grid[0].loss)
+    shown = [one for one in where(settings, sweep="mnist") if one.effective]
+    for axes, step in zip(figure.subplots(1, 2), (0, -1), strict=True):
+        for one in shown:
+            axes.plot(np.full(len(one.kid), one.effective), one.scores["kid"][:, step], ".", color="0.7")
+        for grid in _grids(shown):
+            means = [one.scores["kid"][:, step].mean() for one in grid]
+            axes.plot([one.effective for one in grid], means, "o-", label=grid[0].loss)
         title = f"MNIST, step {settings[0].scores['step'][0, step]:,.0f}"
         axes.set(title=title, xscale="log", xlabel="effective weight", ylabel="KID", ylim=(0, None))
         axes.grid(alpha=0.3)
