@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import keras
@@ -36,6 +37,12 @@ def pooled(images):
     """Cheap features: the means of the four quadrants."""
     count, height, width, _ = images.shape
     return images.reshape(count, 2, height // 2, 2, width // 2, -1).mean((2, 4, 5))
+
+
+def unpack_release(folder="."):
+    """What release 0.1.0 stored. tests/storage/test_released.py describes it."""
+    with tarfile.open(ROOT / "tests/storage/version_1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
 
 
 def python(code, **environment):

@@ -112,7 +112,7 @@ class Checkpoint(keras.callbacks.Callback):
             )
         self.model.load_weights(path)
         for mean in self.model.metrics:
-            for part, value in zip(mean.variables, record["means"].get(mean.name, (0, 0)), strict=True):
+            for part, value in zip(mean.variables, record["means"][mean.name], strict=True):
                 part.assign(value)
         self._settings, self._best, self._saved_step = record["settings"], record["best"], record["step"]
         self.loop.position = Position(**record["position"])

@@ -26,10 +26,10 @@ class Column:
 
     center: float
     scale: float
+    span: Sequence[float]
     levels: Sequence[float] = ()
     knots: Sequence[float] = ()
     scores: Sequence[float] = ()
-    span: Sequence[float] = (-np.inf, np.inf)
 
     @classmethod
     def fit(cls, values: np.ndarray, weights: np.ndarray, expand: bool = True) -> Self:

@@ -226,7 +226,7 @@ class RatioGAN(Sampler, Fittable):
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = dict(config)
         formats.check(config.pop("format_version"), formats.MODEL, "This model")
-        takes_origin, classes = config.pop("takes_origin"), config.pop("classes", None)
+        takes_origin, classes = config.pop("takes_origin"), config.pop("classes")
         gan = cls(classes=classes and Classes(**classes), **keras.saving.deserialize_keras_object(config))
         gan.takes_origin = takes_origin
         return gan

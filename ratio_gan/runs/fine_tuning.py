@@ -12,7 +12,6 @@ from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
 from ratio_gan.networks.conditioning import BY_CLASS
 from ratio_gan.runs import loading
-from ratio_gan.runs.settings import Settings
 
 _ARCHITECTURE = ("network", "width", "latent_dim", "batch_norm", "spectral_norm")
 
@@ -29,7 +28,7 @@ class Parent:
         gan, config = loading.load(path), loading.run_config(path)
         if not isinstance(gan, RatioGAN) or config is None:
             raise InputError(f"--init_from takes a run folder of train, or a checkpoint in one, which {path} is not.")
-        settings = {name: config["settings"].get(name, getattr(Settings, name)) for name in _ARCHITECTURE}
+        settings = {name: config["settings"][name] for name in _ARCHITECTURE}
         if clash := [f"--{name} {value}" for name, value in settings.items() if given.get(name, value) != value]:
             raise InputError(f"{path} has {', '.join(clash)}, and fine-tuning keeps that. Leave the flag out.")
         if is_image(gan.sample_shape):

@@ -66,7 +66,7 @@ def refined(model: Sampler, path: str | Path, options: RefiningOptions) -> Sampl
 
 def is_mirrored(path: str | Path) -> bool:
     config = run_config(path)
-    return bool(config and config["settings"].get("mirror"))
+    return bool(config and config["settings"]["mirror"])
 
 
 def run_config(path: str | Path) -> dict[str, Any] | None:

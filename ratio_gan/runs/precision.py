@@ -1,6 +1,7 @@
 """Which arithmetic a run's networks use."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -25,7 +26,9 @@ def resolve(precision: str, shape: Sequence[int]) -> str:
 def _cpu_uses_bfloat16() -> bool:
     info = Path("/proc/cpuinfo")
     is_native = info.exists() and bool({"avx512_bf16", "amx_bf16"} & set(info.read_text().split()))
-    return is_native and keras.backend.backend() == "tensorflow"
+    # Without oneDNN, TensorFlow's bfloat16 kernels are slow, and add up with errors of several per cent.
+    has_kernels = keras.backend.backend() == "tensorflow" and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    return is_native and has_kernels
 
 
 @contextlib.contextmanager

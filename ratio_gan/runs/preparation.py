@@ -44,7 +44,7 @@ class Preparation:
             "data": identity(dataset.samples),
             "origin": None if origin is None else identity(origin),
             "classes": None if labels is None else f"{identity(labels)} of {dataset.class_names}",
-            "parent": identity(parent.weights()) if parent else stored and stored["inputs"].get("parent"),
+            "parent": identity(parent.weights()) if parent else stored and stored["inputs"]["parent"],
         }
         return cls(settings, dataset, origin, parent, inputs)
 

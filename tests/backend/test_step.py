@@ -33,13 +33,14 @@ def convolutional(shape=(8, 8, 1), **options):
         ((3, 7, 8, 3), 2, "float32", None),
     ],
 )
-def test_swapped_kernels_give_the_stock_gradients(shape, stride, dtype, swapped):
+def test_swapped_kernels_give_the_true_gradients(shape, stride, dtype, swapped):
+    """Against float64. Without oneDNN, the stock kernel adds up in bfloat16 and is itself wrong by up to 6%."""
     x, kernel = (
         tf.random.stateless_normal(size, (0, 1), dtype=dtype)
         for size in (shape, (stride + 2, stride + 2, shape[-1], 5))
     )
 
-    def traced(swap):
+    def gradients(x, kernel, swap):
         with tf.GradientTape() as tape:
             tape.watch([x, kernel])
             value = tf.nn.conv2d(x, kernel, stride, "SAME") ** 2
@@ -48,13 +49,14 @@ def test_swapped_kernels_give_the_stock_gradients(shape, stride, dtype, swapped)
             cpu_kernels.swap_in(tf.compat.v1.get_default_graph())
         return found
 
-    stock, ours = (tf.function(traced, autograph=False).get_concrete_function(swap) for swap in (False, True))
+    ours = tf.function(gradients, autograph=False).get_concrete_function(x, kernel, True)
     used = {
         operation.type for operation in ours.graph.get_operations() if any(o.consumers() for o in operation.outputs)
     }
     assert used & {"DepthToSpace", "GatherV2"} == {swapped} - {None}
     assert ({"Conv2DBackpropInput", "Conv2DBackpropFilter"} <= used) == (swapped is None)
-    for expected, found in zip(stock(), ours(), strict=True):
+    exact = gradients(tf.cast(x, "float64"), tf.cast(kernel, "float64"), False)
+    for expected, found in zip(exact, ours(x, kernel), strict=True):
         np.testing.assert_allclose(
             found, expected, atol=np.abs(expected).max() * (1e-6 if dtype == "float32" else 1e-2)
         )
@@ -112,6 +114,11 @@ def test_the_whole_step_has_static_shapes_under_xla():
 def test_auto_precision_follows_the_hardware(device, expected, monkeypatch):
     monkeypatch.setattr(backend, "accelerator", lambda: device)
     assert (precision.resolve("auto", (8, 8, 1)), precision.resolve("auto", (8,))) == (expected, "float32")
+
+
+def test_auto_precision_avoids_bfloat16_without_onednn(monkeypatch):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    assert precision.resolve("auto", (8, 8, 1)) == "float32"
 
 
 @pytest.mark.parametrize("name", ["mixed_bfloat16", "mixed_float16"])
