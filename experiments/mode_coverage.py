@@ -61,7 +61,7 @@ def draw(rows: list[dict], path: Path) -> None:
     panels["modes"].set_yticks(range(len(PAIRS)), [", ".join(pair) for pair in PAIRS])
     panels["near_mode"].set(title="Share of samples within 3σ of a mode", xlim=(0, 1))
     figure.legend(*panels["modes"].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
-    pictures.save(figure, path)
+    path.write_bytes(pictures.png(figure))
 
 
 def main(_: list[str]) -> None:

@@ -57,7 +57,7 @@ def main(_: list[str]) -> None:
         axes.set_xlabel("θ")
         axes.legend(frameon=False, loc="lower left" if axes is gradients else "best")
         axes.grid(alpha=0.3)
-    pictures.save(figure, Path(OUT.value))
+    Path(OUT.value).write_bytes(pictures.png(figure))
 
 
 if __name__ == "__main__":

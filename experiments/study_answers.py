@@ -131,7 +131,7 @@ def draw(settings: Sequence[Setting], path: Path) -> None:
         axes.set(title=title, xscale="log", xlabel="effective weight", ylabel="KID", ylim=(0, None))
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
-    pictures.save(figure, path)
+    path.write_bytes(pictures.png(figure))
 
 
 def main(scores: Path, out: Path) -> None:

@@ -19,12 +19,20 @@ class DivergedError(RuntimeError):
         self.step = step
 
 
-class CollapseWarning(UserWarning):
+class RatioGANWarning(UserWarning):
+    """Something that the user should know, and that the commands print."""
+
+
+class CollapseWarning(RatioGANWarning):
     """The generator gives nearly the same sample whatever its input."""
 
 
-class DamagedCheckpointWarning(UserWarning):
+class DamagedCheckpointWarning(RatioGANWarning):
     """A checkpoint failed its checksums and was passed over."""
+
+
+class UnfinishedRunWarning(RatioGANWarning):
+    """A model comes from a run that diverged, was stopped, or is still going."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
@@ -37,6 +45,12 @@ def suggest(name: object, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or nothing if none is near."""
     nearest = difflib.get_close_matches(str(name), list(choices), n=1)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """NumPy, TensorFlow and JAX each say so in their own way."""
+    is_exhausted = type(error).__name__ == "ResourceExhaustedError" or str(error).startswith("RESOURCE_EXHAUSTED")
+    return isinstance(error, MemoryError) or is_exhausted
 
 
 def check_backend(name: str) -> None:

@@ -5,7 +5,7 @@ import importlib.util
 import io
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ratio_gan import files, formats
+from ratio_gan import formats, marks
 from ratio_gan.data.classes import LABEL_STREAM, Classes
 from ratio_gan.data.samples import Labelled
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.sampling import Sampler, in_batches
+from ratio_gan.storage.destinations import Destination
 
 
 class _Module(tf.Module):
@@ -66,6 +67,8 @@ class _Module(tf.Module):
             self.latent, self.sample = _function(latent, count, seed), _function(sample, count, seed)
         self.weights = list(self.generate.get_concrete_function().variables)
         self.format_version = tf.Variable(formats.EXPORT, trainable=False)
+        if model.step is not None:
+            self.step = tf.Variable(model.step, trainable=False)
 
     def endpoints(self) -> dict[str, Any]:
         others = {name: getattr(self, name) for name in ("sample", "sample_class") if hasattr(self, name)}
@@ -102,6 +105,7 @@ class SavedSampler(Sampler):
         graph = self._module.generate.concrete_functions[0]
         self.latent_shape, self.sample_shape = tuple(graph.inputs[0].shape[1:]), tuple(graph.output_shapes[1:])
         self.takes_origin = not hasattr(self._module, "latent")
+        self.step = int(self._module.step) if hasattr(self._module, "step") else None
         if hasattr(self._module, "classes"):
             stored = self._module.classes()
             self.classes = Classes(
@@ -120,9 +124,9 @@ class SavedSampler(Sampler):
         return self._module.generate(*tf.nest.flatten(latent))
 
 
-def write(model: Any, path: Path, format: str | None) -> None:
-    """Exports `model.call`. An earlier export at `path` is replaced, but a folder of anything else is not."""
-    named = _ENDINGS.get(path.suffix.lower(), "saved_model")
+def destination(path: str | Path, format: str | None, overwrite: bool, inputs: Iterable[Any] = ()) -> Destination:
+    """The place for an export, whose name must suit its format."""
+    named = _format(Path(path))
     if (format := format or named) not in _WRITERS:
         raise unknown("export format", format, _WRITERS)
     if format != named:
@@ -132,12 +136,17 @@ def write(model: Any, path: Path, format: str | None) -> None:
         )
     if format != "saved_model" and keras.backend.backend() != "tensorflow":
         raise InputError(f"Export as {format} with KERAS_BACKEND=tensorflow. The same run opens there.")
-    if format == "saved_model":
-        path = files.require_replaceable(
-            path, "a SavedModel", "saved_model.pb", "fingerprint.pb", "variables", "assets"
-        )
-    with files.atomic(path.expanduser()) as draft:
-        _WRITERS[format](_Module(model), draft)
+    return Destination(path, marks.EXPORT if format == "saved_model" else None, overwrite, inputs)
+
+
+def write(model: Any, out: Destination) -> None:
+    """Exports `model.call`."""
+    with out.writing() as draft:
+        _WRITERS[_format(out.path)](_Module(model), draft)
+
+
+def _format(path: Path) -> str:
+    return _ENDINGS.get(path.suffix.lower(), "saved_model")
 
 
 def _write_saved_model(module: _Module, folder: Path) -> None:
@@ -153,7 +162,7 @@ def _write_onnx(module: _Module, path: Path) -> None:
     import tf2onnx
 
     model, _ = tf2onnx.convert.from_function(module.generate, module.generate.input_signature, opset=17)
-    model.model_version = formats.EXPORT
+    model.model_version, model.producer_version = formats.EXPORT, marks.SIGNATURE.decode()
     if hasattr(module, "classes"):
         names = [name.decode() for name in module.classes()["names"].numpy()]
         model.metadata_props.add(key="classes", value=json.dumps(names))
@@ -164,7 +173,7 @@ def _write_litert(module: _Module, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         _write_saved_model(module, Path(folder))
         converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=["serving_default"])
-        path.write_bytes(converter.convert())
+        path.write_bytes(converter.convert() + marks.SIGNATURE)  # readers ignore what follows the model
 
 
 _ENDINGS = {".onnx": "onnx", ".tflite": "litert"}

@@ -3,46 +3,78 @@
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from ratio_gan.errors import InputError
 
-SCRATCH_PREFIX = ".writing-"
+_SCRATCH_PREFIX, _SCRATCH_LOCK, _DRAFTS = ".writing-", "ratio_gan.lock", "drafts"
+
+
+def local(path: str | Path) -> Path:
+    """The path that a user means. A bucket's address would otherwise be taken for a folder named `gs:`."""
+    if re.match(r"[A-Za-z][\w+.-]+:/", Path(path).as_posix() + "/"):
+        raise InputError(f"{path} is not on this machine. Mount the bucket or share, and give the path of the mount.")
+    return Path(path).expanduser()
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(part for part in (path, *path.parents) if part.exists())
+
+
+@contextlib.contextmanager
+def scratch(folder: Path) -> Iterator[Path]:
+    """A hidden folder for drafts, in `folder` or as near to it as exists. Its lock tells that it is in use."""
+    folder = nearest_existing(folder)
+    remove_scratch(folder)
+    with (
+        tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=folder, ignore_cleanup_errors=True) as home,
+        filelock.FileLock(Path(home, _SCRATCH_LOCK)),
+    ):
+        Path(home, _DRAFTS).mkdir()
+        try:
+            yield Path(home, _DRAFTS)
+        finally:
+            shutil.rmtree(Path(home, _DRAFTS), ignore_errors=True)
+
+
+def remove_scratch(folder: Path) -> None:
+    """Deletes what killed writers left in `folder`."""
+    for lock in folder.glob(f"{_SCRATCH_PREFIX}*/{_SCRATCH_LOCK}"):
+        if lock.with_name(_DRAFTS).exists():  # otherwise its writer may be about to take the lock
+            with contextlib.suppress(OSError), filelock.FileLock(lock, blocking=False):
+                shutil.rmtree(lock.parent)
 
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """A scratch path of the same name. The file or folder written there replaces `path` if the block succeeds."""
+    """A scratch path of the same name. The file, or new folder, written there becomes `path` if the block succeeds."""
+    path = Path(os.path.realpath(path))
+    with scratch(path.parent) as drafts:
+        yield drafts / path.name
+        sync(drafts)
+        move(drafts / path.name, path)
+
+
+def sync(folder: Path) -> None:
+    """Puts the folder's files on the disk, so that a power cut after they are moved cannot leave them empty."""
+    for file in filter(Path.is_file, folder.rglob("*")):
+        with file.open("rb+") as stream:
+            os.fsync(stream.fileno())
+
+
+def move(draft: Path, path: Path) -> None:
+    """Puts `draft` at `path`, with the mode of what was there."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        yield draft
-        for file in filter(Path.is_file, (draft, *draft.rglob("*"))):
-            with file.open("rb+") as stream:
-                os.fsync(stream.fileno())
-        if draft.is_dir() and path.is_dir():
-            path.rename(Path(scratch, f"{path.name}.old"))
-        draft.replace(path)
-
-
-def require_replaceable(folder: str | Path, kind: str, marker: str, *parts: str) -> Path:
-    """Refuses a path unless it is new, empty, or a folder of this `kind`: one with the marker and only these parts."""
-    folder = Path(folder).expanduser().absolute()
-    names = {child.name for child in folder.glob("*")} - {".DS_Store"}
-    if folder.is_file() or (names and not {marker} <= names <= {marker, *parts}):
-        raise InputError(f"{folder} holds something other than {kind}. Give a new folder.")
-    return folder
-
-
-def remove_scratch(folder: Path) -> None:
-    """Deletes what killed writers left in `folder`. The caller must be its only writer."""
-    for scratch in folder.glob(f"{SCRATCH_PREFIX}*"):
-        shutil.rmtree(scratch)
+    if path.exists():
+        shutil.copymode(path, draft)
+    draft.replace(path)
 
 
 def cache_folder(kind: str) -> Path:

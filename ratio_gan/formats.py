@@ -4,14 +4,14 @@ from ratio_gan.errors import InputError
 
 MODEL = 1  # a RatioGAN's configuration and state in a .keras file
 CHECKPOINT = 1  # the record added to that file
-RUN = 1  # config.json, metrics.jsonl and outcome.json
+RUN = 2  # config.json, metrics.jsonl and outcome.json
 SWEEP = 1
 EXPORT = 1
 ESTIMATOR = 1
 AUDIT = 1  # audit.json
 
 # Caches are rebuilt, not migrated.
-IMAGE_CACHE = 1
+IMAGE_CACHE = 2
 FEATURE_CACHE = 1
 CRITIC_CACHE = 1
 

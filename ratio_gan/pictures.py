@@ -1,22 +1,35 @@
-"""Samples as pictures, and saving plots."""
+"""Samples as pictures, and pictures as PNG files."""
 
 import io
 import math
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from ratio_gan import files
+from ratio_gan import limits, marks
 from ratio_gan.data.samples import as_pixels, is_image
+from ratio_gan.errors import InputError
 
 GAP, DPI = 2, 110
 
 
-def save(figure: Figure, path: Path) -> None:
-    with files.atomic(path) as draft:
-        figure.savefig(draft, dpi=DPI)
+def png(picture: Image.Image | Figure, mark: bytes = marks.PICTURE) -> bytes:
+    """The content of a PNG file that has the program's mark."""
+    chunks, stream = PngImagePlugin.PngInfo(), io.BytesIO()
+    chunks.add(marks.PNG_CHUNK, mark)
+    (_rendered(picture) if isinstance(picture, Figure) else picture).save(stream, "PNG", pnginfo=chunks)
+    return stream.getvalue()
+
+
+def check_grid(count: int, shape: Sequence[int]) -> None:
+    if count * (shape[0] + GAP) * (shape[1] + GAP) > limits.PIXELS:
+        raise InputError(
+            f"A picture of {count:,} samples would pass the limit of {limits.PIXELS:,} pixels. "
+            "Ask for fewer, or write them to an .npy or a folder."
+        )
 
 
 def picture(samples: np.ndarray, real: np.ndarray | None = None) -> Image.Image:
@@ -50,6 +63,11 @@ def scatter(vectors: np.ndarray, real: np.ndarray | None = None, name: str = "ge
     axes.set(xlabel="column 0", ylabel="column 1" if vectors.shape[1] > 1 else "density")
     if real is not None:
         figure.legend(loc="outside upper center", ncols=2, frameon=False, markerscale=3)
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=DPI)
-    return Image.open(stream).convert("RGB")
+    return _rendered(figure)
+
+
+def _rendered(figure: Figure) -> Image.Image:
+    figure.set_dpi(DPI)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

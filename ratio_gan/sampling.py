@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ratio_gan import noise
+from ratio_gan import limits, noise
 from ratio_gan.data.classes import Classes
 from ratio_gan.data.samples import Labelled, as_float, as_pixels, is_image, select, subset, unlabelled
 from ratio_gan.errors import InputError
@@ -25,10 +25,12 @@ class Sampler:
         classes: Those of a conditional model, whose inputs are then tuples of noise and labels.
         takes_origin: Whether the generator's inputs are origin samples and not noise.
         origin: Those samples. They are not saved with a model, so set this after loading one.
+        step: How far the generator was trained, where that is known.
     """
 
     sample_shape: tuple[int, ...]
     latent_shape: tuple[int, ...]
+    step: Any
     classes: Classes | None = None
     takes_origin = False
     origin: np.ndarray | None = None
@@ -38,6 +40,9 @@ class Sampler:
         label = None if label is None else self.require_classes().index(label)
         if self.takes_origin:
             return self.as_inputs(subset(self.require_origin(), count, check_seed(seed)))
+        limits.check_count(count, "The count of samples")
+        limits.check_array((count, *self.latent_shape), 4, f"The noise for {count:,} samples")
+        limits.check_array((count, *self.sample_shape), 1, f"{count:,} samples")
         latent = noise.normal((count, *self.latent_shape), check_seed(seed))
         if not self.classes:
             return latent
@@ -52,8 +57,8 @@ class Sampler:
 
         A conditional model makes the class that `label` names or numbers, or else each as often as the data had it.
         """
-        if count < 1:
-            raise InputError(f"The count of samples must be at least 1, not {count}.")
+        limits.check_count(count, "The count of samples")
+        limits.check_array((count, *self.sample_shape), 4, f"{count:,} samples")
         if self.takes_origin and count > len(self.require_origin()):
             raise InputError(f"The origin has {len(self.require_origin()):,} samples, so it cannot give {count:,}.")
         return self.generate(self.latent(count, seed, label))
@@ -89,9 +94,12 @@ class Sampler:
             )
         return self.origin
 
-    def export(self, filepath: str | Path, format: str | None = None) -> None:
-        """Writes `call` to load without this package: as `onnx` (.onnx), `litert` (.tflite) or else `saved_model`."""
-        exports().write(self, Path(filepath), format)
+    def export(self, filepath: str | Path, format: str | None = None, *, overwrite: bool = False) -> None:
+        """Writes `call` to load without this package: as `onnx` (.onnx), `litert` (.tflite) or else `saved_model`.
+
+        An earlier export is replaced, and any other file only with `overwrite`.
+        """
+        exports().write(self, exports().destination(filepath, format, overwrite))
 
 
 def can_export() -> bool:
@@ -134,6 +142,7 @@ def interpolate(latent: Labelled, frames: int) -> Labelled:
         return interpolate(latent[0], frames), np.repeat(latent[1][:-1], frames)
     if len(latent) < 2:
         raise InputError("An interpolation needs at least 2 samples to move between.")
+    limits.check_array((len(latent) - 1, frames, *latent.shape[1:]), 4, "The noise of this interpolation")
     angle = np.linspace(0, np.pi / 2, frames).reshape(-1, *[1] * (latent.ndim - 1))
     paths = np.cos(angle) * latent[:-1, None] + np.sin(angle) * latent[1:, None]
     return paths.reshape(-1, *latent.shape[1:]).astype(np.float32)

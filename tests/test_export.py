@@ -61,9 +61,9 @@ def test_a_name_that_belies_the_format_is_refused(gan, name, format):
 
 def test_an_export_replaces_an_export_and_nothing_else(gan):
     gan.export("model")
-    gan.export("model")
     Path("model/notes.txt").write_text("mine")
-    for path in ("model", "model/notes.txt", "."):
-        with pytest.raises(ValueError, match="something other than a SavedModel"):
+    gan.export("model")
+    for path, message in (("model/notes.txt", "not a folder"), (".", "overwrite=True")):
+        with pytest.raises(ValueError, match=message):
             gan.export(path)
     assert Path("model/notes.txt").read_text() == "mine"

@@ -53,7 +53,7 @@ def compare(cases: list[dict], folder: Path) -> None:
     python = folder / "bin/python"
     subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS], check=True)
     theirs = np.array(json.loads(subprocess.check_output([python, __file__, "--theirs"])))
-    ours = np.array([[fid(*features(case)), *kid(*features(case))] for case in cases])
+    ours = np.array([[fid(*features(case)), *kid(*features(case), shuffle=False)] for case in cases])
     print("Relative differences in FID, KID and its error, one row for each case:", abs(ours / theirs - 1), sep="\n")
     np.testing.assert_allclose(ours, theirs, rtol=TOLERANCE)
 

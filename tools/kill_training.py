@@ -40,7 +40,7 @@ def checkpoints(run: Path) -> list[Path]:
 
 
 def is_saving(run: Path) -> bool:
-    return any(run.glob("checkpoints/.writing-*/*.keras"))
+    return any(run.glob("checkpoints/.writing-*/*/*.keras"))
 
 
 def kill_once(run: Path, steps: int, in_save: bool, delay: float) -> bool:

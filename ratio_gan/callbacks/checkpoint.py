@@ -17,7 +17,7 @@ from ratio_gan.data.samples import digest
 from ratio_gan.errors import DivergedError, InputError
 from ratio_gan.model.loop import Loop, Position
 from ratio_gan.storage.checkpoints import Checkpoints
-from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
+from ratio_gan.storage.folder import Outcome, RunFolder, locked, refuse_changes
 from ratio_gan.storage.logs import drop_rows_after
 
 
@@ -47,6 +47,7 @@ class Checkpoint(keras.callbacks.Callback):
         self._best: dict[str, Any] | None = None
         self._busy, self._pending_signal = False, 0
         self._writes = self.model.replicas.is_chief
+        self.store.require_own_best()
         with locked(self.store.folder) if self._writes else contextlib.nullcontext():
             if found := self.store.latest():
                 self._restore(*found)
@@ -54,13 +55,23 @@ class Checkpoint(keras.callbacks.Callback):
                 self._save(loop.position)
             if not self.model.replicas.agree(self.model.step):
                 raise InputError(f"The workers found different checkpoints. All must see the chief's {self.run.path}.")
+            if self._writes and self.run.read_outcome():
+                self.run.outcome.unlink()
             with self._catching_signals():
                 try:
                     yield
+                except DivergedError as error:
+                    self._conclude(Outcome(error.step, diverged=True))
+                    raise
                 except (KeyboardInterrupt, SystemExit):
                     if self._pending_signal and self._saved_step != self.model.step:
                         self._save(loop.position)
                     raise
+            self._conclude(Outcome(self.model.step))
+
+    def _conclude(self, outcome: Outcome) -> None:
+        if self._writes:
+            self.run.write_outcome(outcome)
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         self._busy = True

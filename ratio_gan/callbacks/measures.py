@@ -1,12 +1,14 @@
 """Callbacks that add measurements to the logs."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
+from ratio_gan import progress
 from ratio_gan.callbacks.periodic import Logs, Periodic
 from ratio_gan.data.dataset import Modes
-from ratio_gan.data.samples import Labelled, subset
+from ratio_gan.data.samples import Labelled, half_mirrored, subset
 from ratio_gan.errors import CollapseWarning
 from ratio_gan.estimation import online
 from ratio_gan.estimation.critic import Critic
@@ -54,10 +56,12 @@ class Quality(Periodic):
         self.scores: Scores | None = None
 
     def act(self, logs: Logs) -> None:
+        if self.is_mirrored:
+            self.scorer.mirror()
         self.scores = self.scorer(self.model)
         logs |= {name: Score(value).measured_by(self.scores.protocol) for name, value in self.scores.values.items()}
         if self.params["verbose"]:
-            print(f"\n{self.scores}")
+            progress.say(f"\n{self.scores}")
 
 
 class LikelihoodRatio(Periodic):
@@ -80,7 +84,7 @@ class LikelihoodRatio(Periodic):
         self.real, self._collapsed = subset(real, count), False
 
     def act(self, logs: Logs) -> None:
-        logs |= online.readings(self.model, self.real)
+        logs |= online.readings(self.model, half_mirrored(self.real) if self.is_mirrored else self.real)
         if "spread" in logs:
             self._warn_of_collapse(logs["spread"])
 
@@ -109,6 +113,7 @@ class Audit(Periodic):
         self.real, self.critic = real, critic
 
     def act(self, logs: Logs) -> None:
-        pool = self.critic.pool(self.real, self.model)
-        found, protocol = Divergences.of(pool, self.critic.fit(pool).out_of_fold), self.critic.protocol(pool)
+        critic = dataclasses.replace(self.critic, mirror=True) if self.is_mirrored else self.critic
+        pool = critic.pool(self.real, self.model)
+        found, protocol = Divergences.of(pool, critic.fit(pool).out_of_fold), critic.protocol(pool)
         logs |= {f"audit_{name}": Score(value).measured_by(protocol) for name, value in found.as_dict().items()}

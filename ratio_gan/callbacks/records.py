@@ -5,12 +5,13 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from ratio_gan import files, pictures
+from ratio_gan import pictures
 from ratio_gan.callbacks.periodic import Logs, Periodic
 from ratio_gan.data.samples import Labelled, is_image, subset, unlabelled
 from ratio_gan.errors import InputError
+from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import RunFolder
-from ratio_gan.storage.logs import Events, append_row, drop_rows_after, read_rows
+from ratio_gan.storage.logs import Events, append_row, drop_rows_after, read_metrics
 
 _GRID, _POINTS, _CLASS_ROWS = 64, 2000, 10
 
@@ -26,9 +27,14 @@ class Log(keras.callbacks.Callback):
         self.events = Events(self.run.tensorboard)
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
-        if read_rows(self.run.metrics) and self.model.step == 0:
-            raise InputError(f"{self.run.metrics} is another run's log. Use a new run folder, or delete that one.")
-        drop_rows_after(self.run.metrics, self.model.step)
+        # A `Checkpoint` that resumes has already dropped the rows that it will log again.
+        rows, step = read_metrics(self.run.metrics), self.model.step
+        if rows and (step == 0 or rows[-1]["step"] > step):
+            raise InputError(
+                f"{self.run.metrics} is another run's log: it reaches step {rows[-1]['step']:,}, and this model is at "
+                f"step {step:,}. Use a new run folder, or add rg.callbacks.Checkpoint to resume that run."
+            )
+        drop_rows_after(self.run.metrics, step)  # a line that a kill cut short
         self.events.restart(self.model.step)
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
@@ -59,8 +65,8 @@ class Previews(Periodic):
 
     def act(self, logs: Logs) -> None:
         picture = pictures.picture(self.model.generate(self._latent()), self.real)
-        with files.atomic(self.run.samples / f"step-{self.model.step:09}.png") as draft:
-            picture.save(draft)
+        path = self.run.samples / f"step-{self.model.step:09}.png"
+        Destination(path, overwrite=True).write_bytes(pictures.png(picture))  # `marks.is_preview` knows it by name
         Events(self.run.tensorboard).image(self.model.step, "samples", picture)
 
     def _latent(self) -> Labelled:

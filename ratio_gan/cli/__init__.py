@@ -1,13 +1,15 @@
 """The `ratio-gan` program. A command's module imports the heavy parts only inside its `run`."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 
 import ratio_gan
+from ratio_gan import progress
 from ratio_gan.cli import flags, quiet
-from ratio_gan.errors import DivergedError, InputError, unknown
+from ratio_gan.errors import DivergedError, InputError, is_out_of_memory, unknown
 
 COMMANDS = (
     *("inspect", "train", "sample", "evaluate", "audit", "export"),
@@ -18,6 +20,9 @@ COMMANDS = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exits with 0, or 1 if training diverged or the system failed, or 2 for a mistake in the input."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=progress.SPELL_OUT)
     try:
         _dispatch(list(sys.argv[1:] if argv is None else argv))
     except (InputError, FileNotFoundError, PermissionError, NotADirectoryError, FileExistsError) as error:
@@ -30,6 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error, 1)
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        return _fail("There is not enough memory. Ask for fewer samples, or a smaller batch, width or image size.", 1)
     return 0
 
 
@@ -48,7 +57,7 @@ def _dispatch(arguments: list[str]) -> None:
     else:
         command = _module(arguments[0])
         given = flags.parse(command.Flags, arguments[1:])
-        with quiet.frameworks():
+        with quiet.frameworks(), quiet.tidy_on_sigterm():
             command.run(command.Flags(**given), given)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import REQUIRED, Options, setting
+from ratio_gan.runs.settings import REQUIRED, Options, overwrite_setting, setting
 
 _ADDED = ("log_ratio", "ratio")
 _NAMED_ROWS = 5
@@ -17,6 +17,7 @@ class Flags(Options):
     model: str = setting(REQUIRED, "A folder that fit-ratio wrote.")
     data: str = setting(REQUIRED, "A CSV, Parquet or .npy table with the estimator's columns.")
     out: str = setting(REQUIRED, "A .csv, .tsv, .parquet or .npy file.")
+    overwrite: bool = overwrite_setting()
 
 
 def run(flags: Flags, given: Mapping[str, Any]) -> None:
@@ -25,10 +26,11 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
 
     from ratio_gan import progress
     from ratio_gan.data import frames, tables
+    from ratio_gan.storage.destinations import Destination
 
-    out, table = tables.check_destination(flags.out), tables.Table(flags.data)
-    if out.exists() and out.samefile(table.path):
-        raise InputError("--out is the same file as --data. Give a new name.")
+    out = Destination(flags.out, overwrite=flags.overwrite, inputs=[flags.data, flags.model])
+    tables.check_name(out.path)
+    table = tables.Table(flags.data)
     for name in _ADDED:
         if frames.matches(name, table.names):
             raise InputError(f"{table.path} already has a column {name!r}. Rename it.")
@@ -51,8 +53,9 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
                 yield pa.record_batch([*batch.columns, log_ratio, np.exp(log_ratio)], [*table.names, *_ADDED])
                 bar.update(len(batch))
 
-    tables.write(extended(), out, table)
-    print(f"Wrote {count:,} rows to {out}")
+    with out.writing() as draft:
+        tables.write(extended(), draft, table)
+    print(f"Wrote {count:,} rows to {out.path}")
     if guessed:
         rows = ", ".join(map(str, examples)) + (", …" if guessed > _NAMED_ROWS else ".")
         print(

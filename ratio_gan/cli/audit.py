@@ -3,11 +3,11 @@
 import collections
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+from ratio_gan import limits, marks
 from ratio_gan.cli import quiet
-from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REAL_HELP, REQUIRED, Options, setting
+from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REAL_HELP, REQUIRED, Options, overwrite_setting, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,8 @@ class Flags(Options):
     data: str | None = setting(None, REAL_HELP)
     origin: str | None = setting(None, ORIGIN_HELP)
     out: str | None = setting(None, "A folder for audit.json and audit.png. By default audit/, in the run or here.")
-    count: int = setting(10_000, "The most samples taken from either side.", at_least=10)
+    overwrite: bool = overwrite_setting()
+    count: int = setting(10_000, "The most samples taken from either side.", at_least=10, at_most=limits.COUNT)
     steps: int = setting(1000, "The most updates of the critic.", at_least=1)
     seed: int = setting(0, "Fixes the samples and the critic.", at_least=0)
     json: bool = setting(False, "Print one JSON object.")
@@ -28,12 +29,15 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     from ratio_gan.data.samples import subset
     from ratio_gan.estimation import auditing, online
     from ratio_gan.runs import loading
+    from ratio_gan.storage.destinations import Destination
     from ratio_gan.storage.folder import RunFolder
     from ratio_gan.storage.logs import json_line
 
     folder = RunFolder(flags.model)
-    out = Path(flags.out or (folder.audit if folder.checkpoints.is_dir() else "audit"))
-    auditing.Audit.check_destination(out)
+    place = flags.out or (folder.audit if folder.checkpoints.is_dir() else "audit")
+    out = Destination(
+        place, marks.AUDIT, flags.overwrite, [*loading.sources(flags.model), flags.data, flags.origin]
+    ).path
     model = loading.load_sampler(flags.model, flags.origin)
     real = loading.training_data(flags.model, model.sample_shape, flags.data)
     labelled = real.labelled(model.classes)
@@ -45,7 +49,7 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     if real.labels is not None and audit.real_log_ratio.any():
         classes = collections.Counter(real.class_names[label] for label in real.labels[audit.least_covered()])
         extra["least_covered_classes"] = dict(classes.most_common())
-    audit.save(out, **extra)
+    audit.save(out, overwrite=flags.overwrite, **extra)
     if flags.json:
         print(json_line({**extra, **audit.as_dict()}), end="")
         return

@@ -5,9 +5,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ratio_gan import marks
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import REQUIRED, LossOptions, setting
+from ratio_gan.runs.settings import REQUIRED, LossOptions, overwrite_setting, setting
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,6 +21,7 @@ class Flags(LossOptions):
     numerator: str = setting(REQUIRED, "A CSV, Parquet or .npy table: the population to weight towards.")
     denominator: str = setting(REQUIRED, "Another: the rows that the ratio will weight.")
     out: str = setting(REQUIRED, "A folder for the estimator and its report.")
+    overwrite: bool = overwrite_setting()
     columns: str | None = setting(None, "The columns to use, as in age,income. By default, all but the weights.")
     weight_column: str | None = setting(None, "A column of row weights, in either table or both.")
     seed: int = setting(0, "Fixes the folds, the initial weights and the batches.", at_least=0)
@@ -29,8 +31,10 @@ class Flags(LossOptions):
 def run(flags: Flags, given: Mapping[str, Any]) -> None:
     from ratio_gan.data import frames
     from ratio_gan.data.tables import Table
+    from ratio_gan.storage.destinations import Destination
     from ratio_gan.storage.logs import json_line
 
+    Destination(flags.out, marks.ESTIMATOR, flags.overwrite, [flags.numerator, flags.denominator])
     tables = Table(flags.numerator), Table(flags.denominator)
     if flags.weight_column and not any(frames.matches(flags.weight_column, table.names) for table in tables):
         tables[0].find(flags.weight_column)  # raises, and lists the columns
@@ -40,9 +44,8 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     from ratio_gan import losses
     from ratio_gan.estimation.estimator import PICTURE, RatioEstimator
 
-    out = RatioEstimator.check_destination(flags.out)
     estimator = RatioEstimator(losses.choose(flags.loss, flags.omega, flags.rho), seed=flags.seed)
-    estimator.fit(top, bottom, top_weights, bottom_weights).save(out)
+    estimator.fit(top, bottom, top_weights, bottom_weights).save(flags.out, overwrite=flags.overwrite)
     if flags.json:
         print(json_line(estimator.report.as_dict()), end="")
         return

@@ -2,11 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ratio_gan.cli import quiet
-from ratio_gan.runs.settings import DATA_HELP, IMAGE_SIZE_HELP, REQUIRED, Options, setting
+from ratio_gan.runs.settings import DATA_HELP, IMAGE_SIZE_HELP, REQUIRED, Options, overwrite_setting, setting
 
 _SHOWN_IMAGES, _SHOWN_VECTORS, _SHOWN_CLASSES = 100, 5000, 20
 
@@ -16,6 +15,7 @@ class Flags(Options):
     data: str = setting(REQUIRED, DATA_HELP)
     image_size: str | None = setting(None, IMAGE_SIZE_HELP)
     out: str = setting("inspect.png", "A .png for a picture of some samples, or an .npy for all of them.")
+    overwrite: bool = overwrite_setting()
 
 
 def run(flags: Flags, given: Mapping[str, Any]) -> None:
@@ -27,9 +27,9 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     from ratio_gan.data.samples import is_image, subset
     from ratio_gan.storage import samples
 
-    out = samples.check_destination(Path(flags.out))
+    out = samples.destination(flags.out, flags.overwrite, [flags.data])
     dataset = data.read(flags.data, flags.image_size, skip_bad=True)
-    print(dataset)
+    print("\n".join([str(dataset), *dataset.decisions]))
     if dataset.labels is not None:
         counts = list(zip(dataset.class_names, np.bincount(dataset.labels).tolist(), strict=False))
         _table("Classes" if len(counts) <= _SHOWN_CLASSES else "First classes", dict(counts[:_SHOWN_CLASSES]))
@@ -40,10 +40,11 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
         print("\n".join(f"  {name}: {reason}" for name, reason in dataset.skipped.items()))
 
     shown = dataset.samples
-    if out.suffix == ".png":
+    if out.path.suffix == ".png":
         shown = subset(shown, _SHOWN_IMAGES if is_image(shown.shape[1:]) else _SHOWN_VECTORS)
+    samples.check_fit(len(shown), shown.shape[1:], out)
     samples.write(shown, out)
-    print(f"\nWrote {len(shown):,} samples to {out}")
+    print(f"\nWrote {len(shown):,} samples to {out.path}")
 
 
 def _table(title: str, counts: Mapping[str, int]) -> None:

@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import LossOptions, setting
+from ratio_gan.runs.settings import LossOptions, overwrite_setting, setting
+from ratio_gan.storage.destinations import Destination
 
 if TYPE_CHECKING:
     from ratio_gan.losses import RatioLoss
@@ -16,18 +16,20 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(LossOptions):
     out: str = setting("loss.png", "A .png for the plot of one loss.")
+    overwrite: bool = overwrite_setting()
 
 
 def run(flags: Flags, given: Mapping[str, Any]) -> None:
     if not flags.out.endswith(".png"):
         raise InputError(f"The plot goes to a .png, not to {flags.out}.")
+    out = Destination(flags.out, overwrite=flags.overwrite) if given else None
     quiet.import_keras()
     from ratio_gan import losses
 
-    if given:
+    if out:
         loss = losses.choose(flags.loss, flags.omega, flags.rho)
         _describe(loss)
-        _plot(loss, Path(flags.out).expanduser())
+        _plot(loss, out)
         print(f"Plot:             {flags.out}")
     else:
         _catalogue()
@@ -75,7 +77,7 @@ def _describe(loss: "RatioLoss") -> None:
         print(f"Effective weight: {analysis.effective_weight(loss):.3g} λ")
 
 
-def _plot(loss: "RatioLoss", path: Path) -> None:
+def _plot(loss: "RatioLoss", out: Destination) -> None:
     import numpy as np
     from matplotlib.figure import Figure
 
@@ -98,4 +100,4 @@ def _plot(loss: "RatioLoss", path: Path) -> None:
     for axes in (left, right):
         axes.legend(frameon=False)
         axes.grid(alpha=0.3)
-    pictures.save(figure, path)
+    out.write_bytes(pictures.png(figure))

@@ -3,14 +3,16 @@
 import contextlib
 import logging
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from ratio_gan.errors import CollapseWarning, DamagedCheckpointWarning, InputError, check_backend
+from ratio_gan.errors import InputError, RatioGANWarning, check_backend
 
 
 @contextlib.contextmanager
@@ -23,13 +25,14 @@ def frameworks() -> Iterator[None]:
     shown = set()
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-        if issubclass(category, CollapseWarning | DamagedCheckpointWarning) and str(message) not in shown:
+        if issubclass(category, RatioGANWarning) and str(message) not in shown:
             shown.add(str(message))
             tqdm.write(f"Warning: {message}", sys.stderr)
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = show
+        warnings.simplefilter("always", RatioGANWarning)
         logging.disable(logging.ERROR)
         stack.callback(logging.disable, logging.NOTSET)
         yield
@@ -49,6 +52,16 @@ def native_logs() -> Iterator[None]:
     finally:
         os.dup2(original, 2)
         os.close(original)
+
+
+@contextlib.contextmanager
+def tidy_on_sigterm() -> Iterator[None]:
+    """SIGTERM unwinds the stack as Ctrl-C does, so that drafts are deleted."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield
 
 
 @contextlib.contextmanager

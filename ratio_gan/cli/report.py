@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from ratio_gan import marks
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import Options, setting
+from ratio_gan.runs.settings import Options, overwrite_setting, setting
+from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import RunFolder, SweepFolder
 
 
@@ -17,15 +19,18 @@ class Flags(Options):
     sweep_dir: str | None = setting(None, "A sweep, or any folder of runs that differ in loss, weight and seed alone.")
     run_dir: str | None = setting(None, "One run.")
     out: str | None = setting(None, "A folder for the report. By default report/, in the sweep or the run.")
+    overwrite: bool = overwrite_setting()
 
 
 def run(flags: Flags, given: Mapping[str, Any]) -> None:
     if not (flags.sweep_dir or flags.run_dir):
         raise InputError("Give --sweep_dir or --run_dir.")
     folder = SweepFolder(flags.sweep_dir) if flags.sweep_dir else RunFolder(str(flags.run_dir))
+    out = Destination(flags.out or folder.report, marks.REPORT, flags.overwrite, [folder.path])
     quiet.import_keras()
     from ratio_gan.reports import page, results
 
     study = results.read(folder)
     print(study)
-    print(f"Report: {page.write(study, flags.out or folder.report)}")
+    page.write(study, out)
+    print(f"Report: {out.path / page.PAGE}")

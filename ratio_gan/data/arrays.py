@@ -12,25 +12,28 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ratio_gan.data import samples
+from ratio_gan import limits
+from ratio_gan.data import labels, levels, samples
 from ratio_gan.data.dataset import Dataset
 from ratio_gan.data.decoding import Size, crop_and_resize
+from ratio_gan.data.levels import Levels
 from ratio_gan.errors import InputError, unknown
 
-MAX_BYTES_IN_MEMORY = 16 << 30
 _IDX_NAME = re.compile(r"[-.]idx(\d-ubyte)?(\.gz)?$")
-_SAMPLES_AND_LABELS = {"x_train": "y_train", "images": "labels", "x": "y", "X": "y", "x_test": "y_test"}
+_USUAL_SAMPLES = ("x_train", "images", "x", "X", "x_test", "X_train", "train_images", "train_x", "data")
+_SAMPLE_WORD = re.compile(r"(?<![a-z])(x|images?|imgs?|data)(?![a-z])", re.IGNORECASE)
+_LABEL_WORDS = ("y", "Y", "labels", "label", "targets", "target")
 
 
 def is_array_file(path: Path) -> bool:
     return path.suffix.lower() in (".npy", ".npz") or bool(_IDX_NAME.search(path.name))
 
 
-def read(path: Path, key: str = "") -> Dataset:
-    """The samples in a file. `key` chooses among the arrays of an .npz."""
+def read(path: Path, key: str = "", fixed: Levels | None = None) -> Dataset:
+    """The samples in a file. `key` chooses among the arrays of an .npz, and `fixed` replaces the levels found."""
     try:
-        values, labels = _read_idx_pair(path) if _IDX_NAME.search(path.name) else _read_numpy(path, key)
-        values = _as_samples(values)
+        values, classes = _read_idx_pair(path) if _IDX_NAME.search(path.name) else _read_numpy(path, key)
+        values, used = _as_samples(values, fixed)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, EOFError, struct.error, zipfile.BadZipFile, zlib.error, gzip.BadGzipFile) as error:
@@ -38,10 +41,9 @@ def read(path: Path, key: str = "") -> Dataset:
             "it is not a plain array of numbers" if "pickle" in str(error).lower() or "object" in str(error) else error
         )
         raise InputError(f"{path} is damaged or of another format ({reason}). Save or fetch it again.") from error
-    if labels is None or labels.size != len(values) or labels.dtype.kind == "f":
-        return Dataset(values)
-    names, indices = np.unique(labels.ravel(), return_inverse=True)
-    return Dataset(values, indices.astype(np.int32), [str(name) for name in names])
+    found = labels.Labelling() if classes is None else labels.of_array(classes, len(values))
+    indices = np.asarray(found.indices, np.int32) if found.names else None
+    return Dataset(values, indices, found.names, levels=used, decisions=levels.describe(used) + found.decisions)
 
 
 def resize(dataset: Dataset, size: Size) -> Dataset:
@@ -50,7 +52,9 @@ def resize(dataset: Dataset, size: Size) -> Dataset:
         raise InputError(f"An image size does not apply to {dataset}. Leave it out.")
     if dataset.samples.shape[1:3] == size:
         return dataset
-    resized = np.empty((len(dataset.samples), *size, dataset.samples.shape[3]), np.uint8)
+    shape = len(dataset.samples), *size, dataset.samples.shape[3]
+    limits.check_array(shape, 1, f"{shape[0]:,} images of {size[0]}×{size[1]} px")
+    resized = np.empty(shape, np.uint8)
     for target, source in zip(resized, dataset.samples, strict=True):
         pixels = samples.as_pixels(source[None])[0]
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
@@ -59,10 +63,10 @@ def resize(dataset: Dataset, size: Size) -> Dataset:
     return dataclasses.replace(dataset, samples=resized, sizes=sizes)
 
 
-def _as_samples(values: np.ndarray) -> np.ndarray:
+def _as_samples(values: np.ndarray, fixed: Levels | None) -> tuple[np.ndarray, Levels]:
     if values.ndim in (1, 2):
         samples.check(values, images=False)
-        return values.reshape(len(values), -1).astype(np.float32, copy=False)
+        return values.reshape(len(values), -1).astype(np.float32, copy=False), {}
     if values.ndim == 3 and values.shape[2] > 4:  # with 4 or fewer, it is probably one colour image
         values = values[..., None]
     if values.ndim != 4 or values.shape[3] not in (1, 3):
@@ -70,8 +74,22 @@ def _as_samples(values: np.ndarray) -> np.ndarray:
             f"An array of shape {values.shape} is neither vectors (count, columns) nor images (count, height, "
             "width[, channels]) with 1 or 3 channels last."
         )
+    if values.dtype.kind in "iu" and values.size:
+        depth, span = _depth(values)
+        used = levels.chosen({depth: span}) if fixed is None else {depth: fixed[depth]} if depth in fixed else {}
+        if used or depth != "8-bit":
+            limits.check_array(values.shape, 1, "These images")
+            return np.concatenate([levels.to_8_bits(chunk, depth, used) for chunk in samples.chunks(values)]), used
     samples.check(values, images=True)
-    return values
+    return values, {}
+
+
+def _depth(images: np.ndarray) -> tuple[str, list[float]]:
+    """With the lowest and the highest value. Integers within 0 to 255 are 8-bit pixels, whatever their type."""
+    if images.dtype == np.uint8 and any(chunk.max() >= levels.MASK_LIMIT for chunk in samples.chunks(images)):
+        return "8-bit", [0, 255]  # without reading all of a large file
+    low, high = float(images.min()), float(images.max())
+    return "8-bit" if low >= 0 and high <= 255 else "16-bit", [low, high]
 
 
 def _read_numpy(path: Path, key: str) -> tuple[np.ndarray, np.ndarray | None]:
@@ -80,18 +98,19 @@ def _read_numpy(path: Path, key: str) -> tuple[np.ndarray, np.ndarray | None]:
         return loaded, None
     with loaded:
         _check_size(sum(member.file_size for member in loaded.zip.infolist()))
-        usual = [name for name in _SAMPLES_AND_LABELS if name in loaded]
+        usual = [name for name in _USUAL_SAMPLES if name in loaded]
         key = key or next(iter(loaded.files if len(loaded.files) == 1 else usual), "")
         if not key:
             raise InputError(f"It holds the arrays {', '.join(loaded.files)}. Choose one as {path}/NAME.")
         if key not in loaded:
             raise unknown("array", key, loaded.files)
-        return loaded[key], loaded.get(_SAMPLES_AND_LABELS.get(key, ""))
+        beside = (_SAMPLE_WORD.sub(word, key) for word in _LABEL_WORDS)  # as y_train is to x_train
+        return loaded[key], next((loaded[name] for name in beside if name != key and name in loaded), None)
 
 
 def _read_idx_pair(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    labels = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
-    return _read_idx(path), _read_idx(labels) if labels != path and labels.exists() else None
+    beside = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+    return _read_idx(path), _read_idx(beside) if beside != path and beside.exists() else None
 
 
 def _read_idx(path: Path) -> np.ndarray:
@@ -108,8 +127,8 @@ def _read_idx(path: Path) -> np.ndarray:
 
 
 def _check_size(unpacked: int) -> None:
-    if unpacked > MAX_BYTES_IN_MEMORY:
+    if unpacked > limits.BYTES:
         raise InputError(
-            f"It unpacks to {unpacked >> 30} GiB, above the limit of {MAX_BYTES_IN_MEMORY >> 30} GiB. "
+            f"It unpacks to {unpacked >> 30} GiB, above the limit of {limits.BYTES >> 30} GiB. "
             "Save it as .npy, which is read from disk as needed."
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ratio_gan import limits
 from ratio_gan.data import samples as sample_arrays
 from ratio_gan.data.samples import Labelled
 from ratio_gan.errors import InputError
@@ -21,9 +22,9 @@ class Batches:
     def __init__(
         self, samples: Labelled, batch_size: int, seed: int = 0, shuffle: bool = True, mirror: bool = False
     ) -> None:
-        if batch_size < 1:
-            raise InputError(f"The batch size must be at least 1, not {batch_size}.")
+        limits.check_count(batch_size, "The batch size", most=limits.BATCH)
         self.samples = np.asarray(sample_arrays.unlabelled(samples))
+        limits.check_array((batch_size, *self.samples.shape[1:]), 4, f"A batch of {batch_size:,}")
         self.labels = np.asarray(samples[1]) if isinstance(samples, tuple) else None
         images = sample_arrays.is_image(self.samples.shape[1:])
         sample_arrays.check(self.samples, images)

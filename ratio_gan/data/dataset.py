@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from ratio_gan.data.classes import Classes
+from ratio_gan.data.levels import Levels
 from ratio_gan.data.samples import Labelled, is_image
 from ratio_gan.errors import InputError
 
@@ -28,6 +29,8 @@ class Dataset:
         sizes: The commonest original sizes, as "height×width", with the number of images.
         skipped: Each file that could not be read, with the reason.
         modes: Those of a built-in mixture.
+        levels: The values that became black and white, where these are not the ends of their type's range.
+        decisions: What was decided where the source could be read in more than one way.
     """
 
     samples: np.ndarray
@@ -37,6 +40,8 @@ class Dataset:
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     modes: Modes | None = None
+    levels: Levels = dataclasses.field(default_factory=dict)
+    decisions: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def classes(self) -> Classes:
@@ -56,6 +61,7 @@ class Dataset:
             raise InputError(
                 f"A conditional model needs labels, and the {self} have none. Put each class in a folder of its own, "
                 "with no image outside those folders (inspect names one), or save an .npz with the arrays x and y."
+                + "".join(f" {decision}" for decision in self.decisions)
             )
         return self.labels
 

@@ -1,78 +1,122 @@
-"""Image files in a folder, a zip or a tar archive. Nothing is ever unpacked under its own name."""
+"""Image files with paths, as a folder holds them."""
 
+import collections
+import errno
 import functools
 import hashlib
-import lzma
+import json
 import os
 import posixpath
-import tarfile
 import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ratio_gan import files
+import numpy as np
+
+from ratio_gan import files, formats, marks
+from ratio_gan.data import labels
 from ratio_gan.data.cache import Collection, Entry
-from ratio_gan.errors import InputError
+from ratio_gan.data.labels import Labelling
 
 MAX_FILE_BYTES = 1 << 30
-MAX_UNPACKED_BYTES = 1 << 40
-MAX_EXPANSION, FREE_BYTES = 200, 2 << 30  # an archive may unpack to 200 times its size, or to 2 GiB
-
-# Photos that Pillow cannot read (HEIC, raw) are here too, so that they are reported and not passed over.
+# Photos that Pillow cannot read are here too, so that they are reported and not passed over.
 IMAGE_ENDINGS = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .webp .bmp .gif .tif .tiff .avif .ppm .pgm .pbm .jp2 "  # noqa: SIM905
-    ".heic .heif .jxl .dng .cr2 .cr3 .nef .arw .raf .orf .rw2".split()
+    ".jpg .jpeg .jpe .jfif .png .webp .bmp .gif .tif .tiff .avif .heic .heif .hif .ppm .pgm .pbm .jp2 "  # noqa: SIM905
+    ".jxl .dng .cr2 .cr3 .nef .arw .raf .orf .rw2".split()
 )
-ARCHIVE_ENDINGS = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".txz")
-_SPLITS = {"train", "test", "val", "valid", "validation"}
+OWN_OUTPUT, OWN_SAMPLES = "ratio_gan's own output", "ratio_gan's own samples"
+_LABEL_FILE = "dataset.json"
+_RECORDS = (_LABEL_FILE, *marks.WITH_PICTURES)
 _SETTLED_NS = 2 * 10**9
 
 
 class Member(NamedTuple):
+    """A file. A link or a folder that cannot be followed has the reason as its `fault`."""
+
     name: str
     size: int
     read: Callable[[], bytes]
+    fault: str | None = None
+
+
+def is_record(name: str) -> bool:
+    """Whether a file of this name may say what its neighbours are, and so is best read before them."""
+    return posixpath.basename(name) in _RECORDS
 
 
 class FileTree(Collection):
-    """Files with paths, whose top-level folders name the classes."""
+    """Files with paths, whose folders name the classes unless a StyleGAN dataset.json does.
+
+    Attributes:
+        takes_samples: Whether single images that the program generated count as data. Its pictures never do.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.takes_samples = False
+        self._own: dict[str, marks.FolderKind] = {}
+        self._labels: dict[str, dict[str, str]] = {}  # by folder, and then by a file's path within it
 
     def members(self) -> Iterator[Member]:
         raise NotImplementedError
 
     def entries(self) -> Iterator[Entry]:
-        for name, size, read in self.members():
-            if _is_hidden(name) or _ending(name) not in IMAGE_ENDINGS:
-                self.passed_over["hidden files" if _is_hidden(name) else _ending(name) or "no ending"] += 1
-                continue
-            try:
-                content = read() if size <= MAX_FILE_BYTES else f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB"
-            except (
-                OSError,
-                RuntimeError,
-                zipfile.BadZipFile,
-                zlib.error,
-            ) as error:  # RuntimeError: a password
-                content = getattr(error, "strerror", None) or str(error)
-            yield Entry(name, content, posixpath.dirname(name))
+        self.passed_over, self.learnt_late = collections.Counter(), False
+        seen = set[str]()
+        for member in self.members():
+            folder = posixpath.dirname(member.name)
+            if is_record(member.name) and not _is_hidden(member.name) and self._learn(member):
+                self.learnt_late |= any(f"{other}/".startswith(posixpath.join(folder, "")) for other in seen)
+            if not (reason := self._passed_by_name(member)):
+                content = _content(member)
+                mark = marks.png_mark(content) if isinstance(content, bytes) else None
+                if mark is None or (mark == marks.SAMPLE and self.takes_samples):
+                    seen.add(folder)
+                    yield Entry(member.name, content, self._group(member.name))
+                    continue
+                reason = OWN_SAMPLES if mark == marks.SAMPLE else OWN_OUTPUT
+            self.passed_over[reason] += 1
 
-    def classes(self, groups: Sequence[str]) -> tuple[list[str], list[int]]:
-        paths = [[part for part in group.split("/") if part] for group in groups]
-        while paths and all(paths):
-            tops = [path[0] for path in paths]
-            names = sorted(set(tops))
-            if len(names) > 1 and not {name.lower() for name in names} <= _SPLITS:
-                numbers = {name: number for number, name in enumerate(names)}
-                return names, [numbers[top] for top in tops]
-            paths = [path[1:] for path in paths]
-        return [], []
+    def classes(self, groups: Sequence[str]) -> Labelling:
+        if not self._labels:
+            return labels.of_folders(groups)
+        if not all(groups):
+            return Labelling(decisions=[f"There are no classes: {_LABEL_FILE} does not give every image one."])
+        are_numbers = all(group.lstrip("-").isdecimal() for group in groups)
+        found = labels.of_array(np.array([int(group) for group in groups] if are_numbers else groups), len(groups))
+        return Labelling(found.names, found.indices, [f"The classes are those of {_LABEL_FILE}, not the folders."])
 
     def stray(self, groups: Sequence[str]) -> str | None:
         outermost_first = sorted(groups, key=len)
-        return outermost_first[0] if self.classes(outermost_first[1:])[0] else None
+        return outermost_first[0] if self.classes(outermost_first[1:]).names else None
+
+    def _learn(self, member: Member) -> bool:
+        """Takes note of a record. False if it says nothing new."""
+        folder, name = posixpath.split(member.name)
+        content = _content(member)
+        known: dict[str, Any] = self._labels if name == _LABEL_FILE else self._own
+        if folder in known or isinstance(content, str):
+            return False
+        found = labels.of_stylegan_record(content) if name == _LABEL_FILE else marks.kind_of(name, content)
+        if found is not None:
+            known[folder] = found
+        return found is not None
+
+    def _passed_by_name(self, member: Member) -> str | None:
+        name = member.name
+        if _is_hidden(name):
+            return "hidden files"
+        if marks.is_preview(name) or any(kind.has_part(path.split("/")[0]) for kind, path in _above(name, self._own)):
+            return OWN_OUTPUT
+        return None if member.fault or _ending(name) in IMAGE_ENDINGS else _ending(name) or "no ending"
+
+    def _group(self, name: str) -> str:
+        if not self._labels:
+            return posixpath.dirname(name)
+        return next((found.get(path, "") for found, path in _above(name, self._labels)), "")
 
 
 class Folder(FileTree):
@@ -81,119 +125,88 @@ class Folder(FileTree):
         self.path = path
 
     def members(self) -> Iterator[Member]:
-        for name, path, status in _walk(str(self.path)):
-            yield Member(name, status.st_size, Path(path).read_bytes)
+        return (member for member, _ in _walk(str(self.path)))
 
     def digest(self) -> str:
-        def of_content() -> str:
-            return _combine(f"{entry.name}\0{_hash(entry.content)}" for entry in self.entries())
+        def of_content() -> tuple[str, Any]:
+            content = _combine(f"{entry.name}\0{entry.group}\0{_hash(entry.content)}" for entry in self.entries())
+            return content, self.passed_over
 
-        return _remembered(((name, status) for name, _, status in _walk(str(self.path))), of_content)
-
-
-class Archive(FileTree):
-    """A zip or tar file, or the folder `inner` within it."""
-
-    def __init__(self, path: Path, inner: str = "") -> None:
-        super().__init__(str(path / inner))
-        self.path, self.prefix = path, f"{inner}/" if inner else ""
-        self.limit = min(MAX_UNPACKED_BYTES, max(FREE_BYTES, MAX_EXPANSION * path.stat().st_size))
-
-    def digest(self) -> str:
-        return _remembered([("", self.path.stat())], lambda: files.file_digest(self.path)) + self.prefix
-
-    def members(self) -> Iterator[Member]:
-        for member in self._zip() if self.path.suffix.lower() == ".zip" else self._tar():
-            name = posixpath.normpath("/" + member.name.replace("\\", "/")).lstrip("/")
-            if name.startswith(self.prefix):
-                yield member._replace(name=name.removeprefix(self.prefix))
-
-    def entries(self) -> Iterator[Entry]:
-        try:
-            yield from super().entries()
-        except (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, OSError) as error:
-            with self.path.open("rb") as stream:
-                reason = "it is a web page" if stream.read(256).lstrip()[:1] == b"<" else str(error).splitlines()[0]
-            raise InputError(
-                f"{self.path} is not a whole archive ({reason}). Download it again, in a browser if a script "
-                "fetched this one, and put it at the same path."
-            ) from error
-
-    def _zip(self) -> Iterator[Member]:
-        with zipfile.ZipFile(self.path) as archive:
-            self._check_size(sum(info.file_size for info in archive.infolist()))
-            for info in archive.infolist():
-                if not info.is_dir():
-                    yield Member(info.filename, info.file_size, functools.partial(_read_zip_member, archive, info))
-
-    def _tar(self) -> Iterator[Member]:
-        unpacked = 0
-        with tarfile.open(self.path) as archive:
-            while info := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]  # or it would keep every header
-                unpacked += tarfile.BLOCKSIZE + info.size
-                self._check_size(unpacked)
-                if not info.isdir():
-                    yield Member(info.name, info.size, lambda: _read_tar_member(archive, info))
-            # tarfile takes a missing or broken header for the end, and a stream's checksum comes last.
-            archive.fileobj.seek(archive.offset)
-            if archive.fileobj.read(tarfile.RECORDSIZE * 100)[: tarfile.BLOCKSIZE] != bytes(tarfile.BLOCKSIZE):
-                raise tarfile.ReadError("it ends early")
-
-    def _check_size(self, unpacked: int) -> None:
-        if unpacked > self.limit:
-            raise InputError(
-                f"{self.path} unpacks to more than {self.limit >> 30} GiB, the limit for an archive of its size. "
-                "If you trust it, unpack it and give the folder."
-            )
+        stamps = ((f"{member.name} {self.takes_samples}", status) for member, status in _walk(str(self.path)))
+        digest, passed_over = remembered(stamps, of_content)
+        self.passed_over = collections.Counter(passed_over)
+        return digest
 
 
-def _read_zip_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
-    with archive.open(info) as stream:
-        return stream.read(info.file_size)  # no more, so that a false header cannot fill memory
-
-
-def _read_tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> bytes:
-    stream = archive.extractfile(info) if info.isfile() else None
-    if stream is None:
-        raise OSError("a link inside the archive, which is not followed")
-    return stream.read()
-
-
-def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[str, str, os.stat_result]]:
-    """Each file's relative name, path and status. Links are followed, but not in circles."""
+def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[Member, os.stat_result | None]]:
+    """Each file, with its status if a change to it matters. Links are followed, but not in circles."""
     real = os.path.realpath(folder)
     if real in above:
         return
+    records = [Path(folder, name) for name in _RECORDS if os.path.isfile(Path(folder, name))]  # noqa: PTH113
+    for path in records:
+        yield Member(prefix + path.name, path.stat().st_size, path.read_bytes), path.stat()
+    own = next((kind for kind in marks.WITH_PICTURES.values() if records and kind.is_at(Path(folder))), None)
     with os.scandir(folder) as children:
         for child in children:
-            if child.is_dir():
-                if not _is_hidden(child.name):
-                    yield from _walk(child.path, f"{prefix}{child.name}/", (*above, real))
-            elif child.is_file():
-                yield prefix + child.name, child.path, child.stat()
-            elif not os.path.exists(child.path):  # noqa: PTH110 (a broken link, reported when it is read)
-                yield prefix + child.name, child.path, child.stat(follow_symlinks=False)
+            name, read = prefix + child.name, functools.partial(_read, child.path)
+            try:
+                if child.name in _RECORDS and child.is_file():
+                    continue
+                if own and own.has_part(child.name):  # which may be changing, so it is not entered
+                    yield Member(name, 0, read), None
+                elif child.is_dir():
+                    if not _is_hidden(child.name):
+                        yield from _walk(child.path, f"{name}/", (*above, real))
+                elif _ending(name) not in IMAGE_ENDINGS:
+                    yield Member(name, 0, read), None
+                elif (status := child.stat()) and child.is_file():
+                    yield Member(name, status.st_size, read), status
+            except OSError as error:
+                fault = "a link that leads back to itself" if error.errno == errno.ELOOP else error.strerror
+                yield Member(name, 0, read, fault), None
 
 
-def _remembered(statuses: Iterable[tuple[str, os.stat_result]], compute: Callable[[], str]) -> str:
-    """A hash of files' content, computed again only if the file system says that one of them changed."""
+def _read(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
+def _content(member: Member) -> bytes | str:
+    """Or the reason that there is none."""
+    if member.fault or member.size > MAX_FILE_BYTES:
+        return member.fault or f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB"
+    try:
+        return member.read()
+    except (OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:  # RuntimeError: a password
+        return getattr(error, "strerror", None) or str(error)
+
+
+def _above(name: str, by_folder: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+    """What is known of each folder around the file, with the file's path within that folder."""
+    parts = name.split("/") if by_folder else []
+    for depth in reversed(range(len(parts))):
+        if (folder := "/".join(parts[:depth])) in by_folder:
+            yield by_folder[folder], "/".join(parts[depth:])
+
+
+def remembered(statuses: Iterable[tuple[str, os.stat_result | None]], compute: Callable[[], Any]) -> Any:
+    """What follows from files' content, computed again only if the file system says that one of them changed."""
     now, newest = time.time_ns(), 0
 
     def stamps() -> Iterator[str]:
         nonlocal newest
         for name, status in statuses:
-            newest = max(newest, status.st_ctime_ns)
-            yield f"{name}\0{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            newest = max(newest, status.st_ctime_ns if status else 0)
+            yield f"{name}\0{status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)}"
 
-    note = files.cache_folder("digests") / _combine(stamps())
+    note = files.cache_folder(f"digests-v{formats.IMAGE_CACHE}") / _combine(stamps())
     if note.exists():
-        return note.read_text()
-    digest = compute()
+        return json.loads(note.read_bytes())
+    found = compute()
     if now - newest > _SETTLED_NS:  # a second edit within one tick of the clock would leave the same stamp
         with files.atomic(note) as draft:
-            draft.write_text(digest)
-    return digest
+            draft.write_text(json.dumps(found))
+    return found
 
 
 def _combine(texts: Iterable[str]) -> str:

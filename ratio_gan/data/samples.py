@@ -123,6 +123,15 @@ def subset(samples: Labelled, count: int, seed: int = 0) -> Labelled:
     return select(samples, np.random.RandomState(seed).permutation(len(unlabelled(samples)))[:count])
 
 
+def half_mirrored(images: Labelled) -> Labelled:
+    """With every other one flipped left to right: what a generator that was trained with mirroring should make."""
+    values = np.array(unlabelled(images))
+    if values.ndim < 3:
+        raise InputError("Only images can be mirrored.")
+    values[::2] = values[::2, :, ::-1]
+    return with_labels_of(images, values)
+
+
 def digest(samples: np.ndarray) -> str:
     """A hash of the samples' shape, type and values."""
     state = hashlib.sha256(f"{samples.shape}{samples.dtype}".encode())

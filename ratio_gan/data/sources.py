@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ratio_gan.data import arrays, cache, folders, synthetic
+from ratio_gan import files
+from ratio_gan.data import archives, arrays, cache, folders, synthetic
 from ratio_gan.data.dataset import Dataset
 from ratio_gan.data.decoding import Size, parse_size
+from ratio_gan.data.levels import Levels
 from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError, suggest
 
@@ -32,9 +34,11 @@ def load(source: str | Path, image_size: int | str | Size | None = None, *, skip
     return read(source, image_size, skip_bad=skip_bad).samples
 
 
-def read_like(source: str | Path, shape: Sequence[int], *, skip_bad: bool = False) -> Dataset:
+def read_like(
+    source: str | Path, shape: Sequence[int], *, skip_bad: bool = False, levels: Levels | None = None
+) -> Dataset:
     """The data for a model of samples of `shape`: images at its size, and grey ones in colour if need be."""
-    dataset = read(source, (shape[0], shape[1]) if is_image(shape) else None, skip_bad=skip_bad)
+    dataset = read(source, (shape[0], shape[1]) if is_image(shape) else None, skip_bad=skip_bad, levels=levels)
     if is_image(shape) and dataset.samples.shape[3:] == (1,):
         return dataclasses.replace(dataset, samples=np.broadcast_to(dataset.samples, (len(dataset.samples), *shape)))
     return dataset
@@ -46,6 +50,7 @@ def read(
     *,
     skip_bad: bool = False,
     default_side: int = DEFAULT_SIDE,
+    levels: Levels | None = None,
 ) -> Dataset:
     """Samples with their labels, and an account of what was converted or skipped.
 
@@ -55,13 +60,18 @@ def read(
         image_size: A side, or (height, width). Images are cropped about the centre and resized.
         skip_bad: Whether to go on without the image files that cannot be read.
         default_side: The size for image files that differ in size or exceed 128 px, if none is given.
+        levels: Another data set's, to scale these images as those were. By default, they follow from these.
     """
     size = None if image_size is None else parse_size(image_size)
-    found = _find(source)
+    found = _find(source, levels)
     if isinstance(found, Dataset):
         return arrays.resize(found, size) if size else found
 
-    dataset = cache.prepare(found, size, (default_side, default_side))
+    dataset = cache.prepare(found, size, (default_side, default_side), levels)
+    has_samples = f"passed over: {folders.OWN_SAMPLES}" in dataset.notes
+    if isinstance(found, folders.FileTree) and has_samples and not len(dataset.samples):
+        found.takes_samples = True  # there is nothing else, so these are what was meant
+        dataset = cache.prepare(found, size, (default_side, default_side), levels)
     listing = "".join(f"\n  {name}: {reason}" for name, reason in dataset.skipped.items())
     if not len(dataset.samples):
         others = ", ".join(f"{note} ({count})" for note, count in dataset.notes.items()) or "no other files"
@@ -85,7 +95,7 @@ def _fashion_mini() -> Dataset:
 BUILT_IN = {"fashion-mini": _fashion_mini, "ring": synthetic.ring, "grid": synthetic.grid, "spiral": synthetic.spiral}
 
 
-def _find(source: str | Path) -> Dataset | cache.Collection:
+def _find(source: str | Path, levels: Levels | None) -> Dataset | cache.Collection:
     if isinstance(source, str) and source in BUILT_IN:
         return BUILT_IN[source]()
     if isinstance(source, str) and source.startswith("tfds:"):
@@ -93,10 +103,10 @@ def _find(source: str | Path) -> Dataset | cache.Collection:
 
         return tfds.Split(source.removeprefix("tfds:"))
 
-    path = Path(source).expanduser()
+    path = files.local(source)
     if path.is_dir() and source:
         return folders.Folder(path)
-    existing = next(part for part in (path, *path.parents) if part.exists())
+    existing = files.nearest_existing(path)
     inner = "/".join(path.relative_to(existing).parts)
     if existing.is_dir():
         nearby = [*BUILT_IN, *(child.name for child in existing.iterdir())]
@@ -104,8 +114,8 @@ def _find(source: str | Path) -> Dataset | cache.Collection:
             f"There is no data at {str(source)!r}.{suggest(inner.partition('/')[0], nearby)} "
             f"Give a path, tfds:NAME, or one of: {', '.join(BUILT_IN)}."
         )
-    if existing.name.lower().endswith(folders.ARCHIVE_ENDINGS):
-        return folders.Archive(existing, inner)
+    if existing.name.lower().endswith(archives.ENDINGS):
+        return archives.Archive(existing, inner)
     if arrays.is_array_file(existing):
-        return arrays.read(existing, inner)
+        return arrays.read(existing, inner, levels)
     raise InputError(f"{existing} is not a folder, a zip or tar archive, or an .npy, .npz or IDX file.")

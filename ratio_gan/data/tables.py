@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ratio_gan import files
+from ratio_gan import marks
 from ratio_gan.data import frames
 from ratio_gan.errors import InputError
 
@@ -130,26 +130,24 @@ def _has_decimal_comma(cells: pa.Array) -> bool:
     return bool(pc.any(pc.and_not(comma, grouped)).as_py())
 
 
-def check_destination(path: str | Path) -> Path:
-    path = Path(path).expanduser()
-    if path.suffix.lower() not in (".csv", ".tsv", ".parquet", ".npy") or path.is_dir():
+def check_name(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".tsv", ".parquet", ".npy"):
         raise InputError(f"A table goes to a .csv, .tsv, .parquet or .npy file, not to {path}.")
-    return path
 
 
 def write(batches: Iterator[pa.RecordBatch], path: Path, source: Table) -> None:
-    """Streams rows that came from `source` to a file, which appears only when it is whole."""
+    """Streams rows that came from `source` to a file."""
     first = next(batches)
     batches, suffix = itertools.chain([first], batches), path.suffix.lower()
-    with files.atomic(path) as draft:
-        if suffix == ".parquet":
-            with draft.open("wb") as stream, pq.ParquetWriter(stream, first.schema) as parquet:
-                for batch in batches:
-                    parquet.write_batch(batch)
-        elif suffix == ".npy":
-            _write_array(batches, draft, first.num_columns)
-        else:
-            _write_text(batches, draft, first.schema.names, bool(source.decimal_comma))
+    if suffix == ".parquet":
+        with path.open("wb") as stream, pq.ParquetWriter(stream, first.schema) as parquet:
+            for batch in batches:
+                parquet.write_batch(batch)
+            parquet.add_key_value_metadata({"origin": marks.SIGNATURE})
+    elif suffix == ".npy":
+        _write_array(batches, path, first.num_columns)
+    else:
+        _write_text(batches, path, first.schema.names, bool(source.decimal_comma))
 
 
 def _write_text(batches: Iterator[pa.RecordBatch], path: Path, names: Sequence[str], decimal_comma: bool) -> None:
@@ -166,10 +164,9 @@ def _write_text(batches: Iterator[pa.RecordBatch], path: Path, names: Sequence[s
 
 
 def _write_array(batches: Iterator[pa.RecordBatch], path: Path, width: int) -> None:
-    header, count = {"descr": "<f8", "fortran_order": False}, 0
+    count = 0
     with path.open("wb") as stream:
-        # NumPy pads the header, so the count of rows can be filled in at the end.
-        np.lib.format.write_array_header_1_0(stream, {**header, "shape": (0, width)})
+        stream.seek(marks.NPY_HEADER_BYTES)  # the header comes last, when the rows have been counted
         for batch in batches:
             try:
                 np.array([cells.cast(pa.float64()) for cells in batch.columns], "<f8").T.tofile(stream)
@@ -177,4 +174,4 @@ def _write_array(batches: Iterator[pa.RecordBatch], path: Path, width: int) -> N
                 raise InputError(f"An .npy holds only numbers ({error}). Write a .csv or a .parquet.") from error
             count += len(batch)
         stream.seek(0)
-        np.lib.format.write_array_header_1_0(stream, {**header, "shape": (count, width)})
+        stream.write(marks.npy_header("<f8", (count, width)))

@@ -10,6 +10,7 @@ import tensorflow_datasets as tfds
 
 from ratio_gan import files
 from ratio_gan.data.cache import Collection, Entry
+from ratio_gan.data.labels import Labelling
 from ratio_gan.errors import InputError, suggest, unknown
 
 # Their hosts often answer with an error or a web page.
@@ -29,7 +30,6 @@ class Split(Collection):
         features = dict(self.builder.info.features.items())
         if not isinstance(features.get("image"), tfds.features.Image):
             raise InputError(f"{self.name} has no feature 'image'. Its features are {', '.join(features)}.")
-        self.class_names = getattr(features.get("label"), "names", [])
         try:
             _prepare(self.builder)
         except Exception as error:  # a bad download surfaces wherever its builder first reads it
@@ -38,6 +38,8 @@ class Split(Collection):
                 f"{self.name} could not be downloaded and prepared ({type(error).__name__}: {str(error)[:200]}). "
                 f"Fetch {what}, put it anywhere, and give its path as the data."
             ) from error
+        # Only now, since some builders learn the names as they prepare.
+        self.class_names = getattr(dict(self.builder.info.features.items()).get("label"), "names", [])
         if self.split.partition("[")[0] not in self.builder.info.splits:
             raise unknown(f"split of {name}", self.split, self.builder.info.splits)
 
@@ -50,10 +52,10 @@ class Split(Collection):
         for index, example in enumerate(tfds.as_numpy(examples)):
             yield Entry(f"{index:012}", example["image"], str(example["label"]) if self.class_names else "")
 
-    def classes(self, groups: Sequence[str]) -> tuple[list[str], list[int]]:
+    def classes(self, groups: Sequence[str]) -> Labelling:
         if not self.class_names or "-1" in groups:  # -1 marks a hidden label
-            return [], []
-        return self.class_names, [int(group) for group in groups]
+            return Labelling()
+        return Labelling(self.class_names, [int(group) for group in groups])
 
 
 def _prepare(builder: tfds.core.DatasetBuilder) -> None:

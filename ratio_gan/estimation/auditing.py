@@ -10,11 +10,12 @@ from matplotlib.figure import Figure
 from PIL import Image
 from scipy.spatial.distance import cdist
 
-from ratio_gan import files, formats, pictures
+from ratio_gan import formats, marks, pictures
 from ratio_gan.data import samples
 from ratio_gan.estimation.critic import Critic
 from ratio_gan.estimation.report import Divergences
 from ratio_gan.sampling import Sampler
+from ratio_gan.storage.destinations import Destination
 
 SHOWN = 100
 _COMPARED, _PAIRS, _POINTS = 200, 40, 2000
@@ -86,15 +87,11 @@ class Audit:
             )
         return figure
 
-    def save(self, folder: str | Path, **extra: Any) -> None:
-        """Writes audit.json, with any `extra` entries, and audit.png."""
-        with files.atomic(self.check_destination(folder)) as draft:
-            pictures.save(self.plot(), draft / PICTURE)
+    def save(self, folder: str | Path, *, overwrite: bool = False, **extra: Any) -> None:
+        """Writes audit.json, with any `extra` entries, and audit.png. Only `overwrite` replaces a user's files."""
+        with Destination(folder, marks.AUDIT, overwrite).writing() as draft:
+            (draft / PICTURE).write_bytes(pictures.png(self.plot()))
             (draft / RECORD).write_text(json.dumps({"format_version": formats.AUDIT, **extra, **self.as_dict()}) + "\n")
-
-    @staticmethod
-    def check_destination(folder: str | Path) -> Path:
-        return files.require_replaceable(folder, "an audit", RECORD, PICTURE)
 
 
 def audit(generated: Sampler | np.ndarray, real: samples.Labelled, critic: Critic = Critic()) -> Audit:  # noqa: B008

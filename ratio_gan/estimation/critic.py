@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ratio_gan import losses, networks, sampling
+from ratio_gan import limits, losses, networks, sampling
 from ratio_gan.data import samples
 from ratio_gan.data.classes import Classes
 from ratio_gan.data.samples import Labelled
@@ -64,14 +64,13 @@ class Critic:
     mirror: bool = False
 
     def __post_init__(self) -> None:
-        if min(self.count, self.steps) < 1:
-            raise InputError(f"The critic's count and steps must be at least 1, not {self.count} and {self.steps}.")
+        limits.check_count(self.count, "The critic's count")
+        limits.check_count(self.steps, "The critic's steps", most=limits.STEPS)
 
     def pool(self, real: Labelled, generated: sampling.Sampler | np.ndarray) -> Comparison:
         indices = samples.subset(np.arange(len(samples.unlabelled(real))), self.count, self.seed)
         real = samples.select(real, indices)
-        if self.mirror:
-            samples.unlabelled(real)[::2] = samples.unlabelled(real)[::2, :, ::-1]
+        real = samples.half_mirrored(real) if self.mirror else real
         if not isinstance(generated, sampling.Sampler):
             return Comparison(samples.subset(generated, self.count, self.seed), real, indices, None, self.seed)
         # Not the seed's own stream, which is the one that users sample from.

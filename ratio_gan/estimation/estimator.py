@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ratio_gan import backend, files, formats, losses, pictures
+from ratio_gan import backend, formats, losses, marks, pictures
 from ratio_gan.data import frames
 from ratio_gan.errors import InputError
 from ratio_gan.estimation import terms
@@ -23,6 +23,7 @@ from ratio_gan.estimation.pool import Pool
 from ratio_gan.estimation.report import MAX_LOG_RATIO, Report
 from ratio_gan.networks import inspection
 from ratio_gan.sampling import check_seed, in_batches
+from ratio_gan.storage.destinations import Destination
 
 RECORD, _NETWORK, _OUT_OF_FOLD, PICTURE = "estimator.json", "network.keras", "out_of_fold.npz", "report.png"
 _BLOCK = 1024
@@ -122,8 +123,8 @@ class RatioEstimator:
         self._require_fit()
         return self._plots.figure(self.columns or [f"column {index}" for index in range(len(self._encoding))])
 
-    def save(self, folder: str | Path) -> None:
-        """Writes a folder that `rg.load` opens. It replaces an earlier estimator, and nothing else."""
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Writes a folder that `rg.load` opens. It replaces an earlier estimator, and other files with `overwrite`."""
         self._require_fit()
         record = {
             "format_version": formats.ESTIMATOR,
@@ -135,16 +136,11 @@ class RatioEstimator:
             "encoding": [dataclasses.asdict(column) for column in self._encoding],
             "plots": dataclasses.asdict(self._plots),
         }
-        with files.atomic(self.check_destination(folder)) as draft:
-            draft.mkdir()
+        with Destination(folder, marks.ESTIMATOR, overwrite).writing() as draft:
             (draft / RECORD).write_text(json.dumps(record, indent=1))
             self._ensemble.save(draft / _NETWORK)
             np.savez(draft / _OUT_OF_FOLD, **self.out_of_fold._asdict())
-            pictures.save(self.plot(), draft / PICTURE)
-
-    @staticmethod
-    def check_destination(folder: str | Path) -> Path:
-        return files.require_replaceable(folder, "an estimator", RECORD, _NETWORK, _OUT_OF_FOLD, PICTURE)
+            (draft / PICTURE).write_bytes(pictures.png(self.plot()))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:

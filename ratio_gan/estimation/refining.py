@@ -10,15 +10,13 @@ import keras
 import numpy as np
 from keras import ops
 
-from ratio_gan import backend, files, formats, sampling
+from ratio_gan import backend, files, formats, limits, sampling
 from ratio_gan.backend import Tensor
 from ratio_gan.backend.common import in_float32
 from ratio_gan.data import samples
 from ratio_gan.data.samples import Labelled
 from ratio_gan.errors import InputError
 from ratio_gan.estimation.critic import Comparison, Critic
-
-MAX_CANDIDATES = 1000
 
 
 class Refined(sampling.Sampler):
@@ -33,7 +31,7 @@ class Refined(sampling.Sampler):
 
     def __init__(self, generator: Any, log_ratio: keras.Model, candidates: int) -> None:
         self.generator, self.log_ratio, self.candidates = generator, log_ratio, candidates
-        self.sample_shape, self.classes = generator.sample_shape, generator.classes
+        self.sample_shape, self.classes, self.step = generator.sample_shape, generator.classes, generator.step
         self.latent_shape = candidates, math.prod(generator.latent_shape) + 2
         self._graph = backend.compiled(self.call, [*generator.variables, *log_ratio.variables])
 
@@ -68,8 +66,7 @@ def refine(
     audit's: a sharper one picks the samples whose flaws are hard to see, not those that are missing.
     `mirror` is for that default critic: see `Critic`.
     """
-    if not 1 <= candidates <= MAX_CANDIDATES:
-        raise InputError(f"Refining takes from 1 to {MAX_CANDIDATES:,} candidates, not {candidates}.")
+    limits.check_count(candidates, "The candidates for each sample", most=limits.CANDIDATES)
     if generator.takes_origin:
         raise InputError("This generator gives one sample for each origin sample, so there is nothing to choose from.")
     if critic is None:

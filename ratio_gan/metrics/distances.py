@@ -20,17 +20,27 @@ def fid(real: ArrayLike, generated: ArrayLike) -> float:
     return max(0.0, float(np.sum((x.mean(0) - y.mean(0)) ** 2) + traces))
 
 
-def kid(real: ArrayLike, generated: ArrayLike) -> tuple[float, float]:
+def kid(real: ArrayLike, generated: ArrayLike, *, shuffle: bool = True) -> tuple[float, float]:
     """The unbiased MMD² under the kernel (x·y/d + 1)³, and its standard error.
 
-    It is the mean over disjoint blocks of up to 1,024 rows, in the order given, so shuffle rows that
-    are sorted. The estimate may be negative. The error is across blocks, and NaN if there is one.
+    It is the mean over disjoint blocks of up to 1,024 rows, and may be negative. The error is across blocks, and NaN
+    if there is one. The order of the rows does not matter, unless `shuffle=False` cuts the blocks in the order given,
+    as TF-GAN does.
     """
     x, y = as_features(real, generated)
+    if shuffle:
+        x, y = _shuffled(x, seed=0), _shuffled(y, seed=1)
     blocks = min(math.ceil(max(len(x), len(y)) / KID_BLOCK), min(len(x), len(y)) // 2)
     estimates = [_mmd(a, b) for a, b in zip(_split(x, blocks), _split(y, blocks), strict=True)]
     error = np.std(estimates, ddof=1) / math.sqrt(blocks) if blocks > 1 else math.nan
     return float(np.mean(estimates)), float(error)
+
+
+def _shuffled(rows: np.ndarray, seed: int) -> np.ndarray:
+    """In a random order that depends on the rows' values alone."""
+    random = np.random.RandomState(seed)
+    by_value = np.argsort(rows @ random.standard_normal(rows.shape[1]))
+    return rows[random.permutation(by_value)]
 
 
 def _split(rows: np.ndarray, blocks: int) -> list[np.ndarray]:

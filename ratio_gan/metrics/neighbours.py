@@ -9,7 +9,7 @@ from ratio_gan.errors import InputError
 from ratio_gan.metrics.distances import as_features
 
 NEIGHBOURS = 5
-_CELLS = 1 << 24  # distances held at once
+_CELLS = 1 << 22  # distances held at once
 
 
 def prdc(real: ArrayLike, generated: ArrayLike, k: int = NEIGHBOURS) -> dict[str, float]:
@@ -22,9 +22,11 @@ def prdc(real: ArrayLike, generated: ArrayLike, k: int = NEIGHBOURS) -> dict[str
     x, y = as_features(real, generated)
     if not 0 < k < min(len(x), len(y)):
         raise InputError(f"k must be at least 1 and below the {min(len(x), len(y))} samples of the smaller side.")
-    x, y = x - x.mean(0), y - x.mean(0)  # far from 0, the expanded square would cancel
+    centre = np.median(x, axis=0)  # far from 0, the expanded square would cancel
+    x, y = x - centre, y - centre
+    # Without the copy, each column would keep its whole block alive.
     real_radii, generated_radii = (
-        np.concatenate([np.partition(block, k, axis=1)[:, k] for _, block in _squared_distances(side, side)])
+        np.concatenate([np.partition(block, k, axis=1)[:, k].copy() for _, block in _squared_distances(side, side)])
         for side in (x, y)
     )
     balls, recalled, covered = np.zeros(len(y)), 0, 0
@@ -45,6 +47,9 @@ def _squared_distances(x: np.ndarray, y: np.ndarray) -> Iterator[tuple[slice, np
     size, lengths = max(1, _CELLS // len(y)), np.square(y).sum(axis=1)
     for rows in (slice(start, start + size) for start in range(0, len(x), size)):
         squares = np.square(x[rows]).sum(axis=1, keepdims=True) + lengths
-        block = squares - 2 * x[rows] @ y.T
+        block = (-2 * x[rows]) @ y.T
+        block += squares
         # Without the rounding error, copies are at distance 0 and equal distances tie.
-        yield rows, np.where(block < 1e-12 * squares, 0, block).astype(np.float32)
+        squares *= 1e-12
+        block[block < squares] = 0
+        yield rows, block.astype(np.float32)

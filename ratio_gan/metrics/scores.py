@@ -7,7 +7,7 @@ import timeit
 
 import numpy as np
 
-from ratio_gan import sampling
+from ratio_gan import limits, sampling
 from ratio_gan.data import samples
 from ratio_gan.data.dataset import Modes
 from ratio_gan.errors import InputError
@@ -58,15 +58,22 @@ class Scorer:
         count: The most samples taken from either side.
         features: For images. See `feature_network`.
         modes: For vectors from a known mixture. Their coverage is then scored too, on 10,000 samples.
+        mirror: Whether to flip half of the real images, for a generator that was trained so.
     """
 
     def __init__(
-        self, real: samples.Labelled, count: int = 1000, features: Features = "inception-v3", modes: Modes | None = None
+        self,
+        real: samples.Labelled,
+        count: int = 1000,
+        features: Features = "inception-v3",
+        modes: Modes | None = None,
+        mirror: bool = False,
     ) -> None:
         real = samples.unlabelled(real)
         if min(count, len(real)) < 2:
             raise InputError(f"A score needs at least 2 samples a side, not {min(count, len(real))}.")
-        self.count, self.modes, self.real = count, modes, samples.subset(real, count)
+        self.count, self.modes = limits.check_count(count, "The count of samples to score"), modes
+        self.real, self.is_mirrored = samples.subset(real, count), False
         self.network = None if self.real.ndim == 2 else feature_network(features)
         if self.network:
             self.real = samples.as_pixels(self.real)
@@ -75,6 +82,13 @@ class Scorer:
             transport.check_size(len(self.real), count)
         self.features = self.network.name if self.network else "euclidean"
         self._real_features: np.ndarray | None = None
+        if mirror:
+            self.mirror()
+
+    def mirror(self) -> None:
+        """From now on, half of the real images are flipped."""
+        if not self.is_mirrored:
+            self.real, self.is_mirrored, self._real_features = samples.half_mirrored(self.real), True, None
 
     def __call__(self, generated: sampling.Sampler | np.ndarray, seed: int = 0) -> Scores:
         count = max(self.count, MODE_COUNT) if self.modes else self.count
@@ -82,7 +96,8 @@ class Scorer:
             generated = sampling.as_stored(generated, generated.latent(count, seed))
         generated = samples.subset(generated, count)
         values = self._of_images(generated, self.network) if self.network else self._of_vectors(generated)
-        return Scores(values, self.features, len(self.real), min(len(generated), self.count))
+        features = self.features + " on mirrored data" * self.is_mirrored
+        return Scores(values, features, len(self.real), min(len(generated), self.count))
 
     def expected_seconds(self, scores: int) -> float:
         """What the feature network will take for so many scores, if the real side is not cached. It times a few."""

@@ -8,11 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
+from ratio_gan import limits
 from ratio_gan.data.samples import as_rows, as_shares
 from ratio_gan.errors import InputError
 
 MAX_PAIRS = 25_000_000
 _OPTIMAL = 1  # POT's result code
+_GAP = 1e-7  # between the plan's distance and the dual's, relative
+_TRIES, _HEADROOM = 40, 10
+_DUST = 1e-11  # the share of a row's mass that is only rounding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,20 +51,40 @@ def wasserstein(
     y_weights: ArrayLike | None = None,
     max_iterations: int = 10**8,
 ) -> Transport:
-    """The exact W_p between the rows of x and of y, for up to 25 million pairs of rows."""
-    import ot  # it imports every framework that it finds, which is slow
-
+    """The exact W_p between the rows of x and of y, for up to 25 million pairs of rows. Its dual confirms it."""
     x, y, a, b = _measures(x, y, p, x_weights, y_weights)
     check_size(len(x), len(y))
-    cost = cdist(x, y)
-    unit = cost.max() or 1.0  # the solver's tolerances are absolute
-    cost /= unit
-    cost **= p
+    distances = cdist(x, y)
+    unit = distances.max() or 1.0
+    for _ in range(_TRIES):
+        plan, u, v = _solve(np.minimum(distances / unit, 1) ** p, a, b, max_iterations)
+        moved = distances[plan > 0]
+        longest = moved.max() or 1.0
+        upper = longest * (plan[plan > 0] @ (moved / longest) ** p) ** (1 / p)
+        rounding = 1e-14 * (np.abs(u) @ a + np.abs(v) @ b)
+        lower = unit * max(0, u @ a + v @ b - rounding) ** (1 / p)
+        if upper - lower <= _GAP * upper:
+            return Transport(float(upper), plan, (unit**p * u, unit**p * v))
+        # The solver's tolerance is a share of the largest cost, so one far row can drown all the others.
+        # Costs that no plan as cheap as this one could afford are cut off, and the dual stays valid.
+        unit = upper * (_HEADROOM * max(plan.shape)) ** (1 / p)
+    raise InputError(
+        f"W_{p:g} lies between {lower:.6g} and {upper:.6g}, but the distances or weights span too many orders of "
+        "magnitude to find it. Look for a code such as 9999999 among the values."
+    )
+
+
+def _solve(cost: np.ndarray, a: np.ndarray, b: np.ndarray, max_iterations: int) -> tuple[np.ndarray, ...]:
+    """A plan, and potentials that are certain to be feasible."""
+    import ot  # it imports every framework that it finds, which is slow
+
     with warnings.catch_warnings(action="ignore"):
         plan, log = ot.emd(a, b, cost, max_iterations, log=True)
     if log["result_code"] != _OPTIMAL:
         raise RuntimeError(f"The solver stopped before the optimum, within {max_iterations=:,}: {log['warning']}")
-    return Transport(float(unit * log["cost"] ** (1 / p)), plan, (unit**p * log["u"], unit**p * log["v"]))
+    plan[plan < _DUST * np.minimum.outer(a, b)] = 0
+    cost -= log["u"][:, None]
+    return plan, log["u"], cost.min(axis=0)
 
 
 def sliced_wasserstein(
@@ -77,8 +101,7 @@ def sliced_wasserstein(
     import ot
 
     x, y, a, b = _measures(x, y, p, x_weights, y_weights)
-    if projections < 1:
-        raise InputError(f"projections must be at least 1, not {projections}.")
+    limits.check_count(projections, "projections", most=1_000_000)
     directions = np.random.RandomState(seed).standard_normal((projections, x.shape[1]))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     return float(np.mean([ot.wasserstein_1d(x @ way, y @ way, a, b, p) for way in directions]) ** (1 / p))

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from ratio_gan import backend, formats, losses, penalties
+from ratio_gan import backend, formats, limits, losses, penalties
 from ratio_gan.augmentation import Augmentation
 from ratio_gan.backend import Tensor
 from ratio_gan.backend.common import in_float32
@@ -104,8 +104,7 @@ class RatioGAN(Sampler, Fittable):
         """
         if generator_objective not in OBJECTIVES:
             raise unknown("generator objective", generator_objective, OBJECTIVES)
-        if discriminator_steps < 1:
-            raise InputError(f"discriminator_steps must be at least 1, not {discriminator_steps}.")
+        limits.check_count(discriminator_steps, "discriminator_steps", most=limits.DISCRIMINATOR_STEPS)
         if "optimizer" in kwargs:
             raise InputError("A GAN has two optimizers: pass generator_optimizer and discriminator_optimizer.")
         loss = losses.get(loss)

@@ -1,11 +1,13 @@
 """Convolutional pairs: the paper's, and a residual one."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
 import keras
 from keras import KerasTensor, layers
 
+from ratio_gan import limits
 from ratio_gan.errors import InputError
 from ratio_gan.networks.conditioning import Inputs
 from ratio_gan.networks.spectral import normed
@@ -35,6 +37,7 @@ def dcgan(
         spectral_norm: Whether to put each of the discriminator's layers in `SpectralNorm`.
     """
     _check(shape, DCGAN_SIDE, "dcgan")
+    limits.check_weights((latent_dim + 2 * classes) * math.prod(_size(shape, 3)) * 4 * width + 320 * width**2)
     latent, image = Inputs((latent_dim,), "latent", classes), Inputs(shape, "image", classes)
     x = _first_grid(latent, _size(shape, 3), 4 * width)
     for level, channels in ((2, 2 * width), (1, width), (0, shape[2])):
@@ -60,6 +63,8 @@ def resnet(
     _check(shape, RESNET_SIDE, "resnet")
     levels = max(1, math.ceil(math.log2(max(shape[:2]) / _SMALLEST_SIDE)))
     widths = [width * min(2**level, _MOST_WIDENING) for level in range(levels)]
+    blocks = sum(34 * narrow * wide + 18 * wide**2 for narrow, wide in itertools.pairwise(widths))
+    limits.check_weights((latent_dim + 2 * classes) * math.prod(_size(shape, levels)) * widths[-1] + blocks)
     latent, image = Inputs((latent_dim,), "latent", classes), Inputs(shape, "image", classes)
 
     x = _first_grid(latent, _size(shape, levels), widths[-1])

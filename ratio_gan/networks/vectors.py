@@ -7,6 +7,7 @@ import numpy as np
 from keras import layers
 from numpy.typing import ArrayLike
 
+from ratio_gan import limits
 from ratio_gan.errors import InputError
 from ratio_gan.networks.conditioning import Inputs
 from ratio_gan.networks.spectral import normed
@@ -37,6 +38,7 @@ def dense(
     """
     if len(shape) != 1:
         raise InputError(f"The dense networks take vectors, not samples of shape {tuple(shape)}.")
+    limits.check_weights(width * (latent_dim + 2 * (shape[0] + classes + (depth - 1) * width)))
     center, scale = np.broadcast_to(center, shape).astype(float), np.broadcast_to(scale, shape).astype(float)
 
     def stack(x: keras.KerasTensor, spectral: bool = False, inputs: Inputs | None = None) -> keras.KerasTensor:

@@ -1,6 +1,5 @@
 """The curves of a report, each the mean over seeds."""
 
-import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -53,9 +52,7 @@ def _draw(names: Sequence[str], lines: Mapping[str, Sequence[Run]], palette: Seq
     labels = [label if len(label) <= _LABEL_LENGTH else f"{label[:_LABEL_LENGTH]}…" for label in handles]
     columns = min(7, 110 // (max(map(len, labels)) + 4))
     figure.legend(handles.values(), labels, loc="outside lower center", ncols=columns, frameon=False)
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=pictures.DPI)
-    return stream.getvalue()
+    return pictures.png(figure)
 
 
 def _aligned(runs: Sequence[Run], name: str) -> tuple[list[int], np.ndarray]:

@@ -2,22 +2,17 @@
 
 import base64
 from collections.abc import Iterator
-from pathlib import Path
 
 import jinja2
 
-from ratio_gan import files
 from ratio_gan.reports import figures, table, tables
 from ratio_gan.reports.results import Study
+from ratio_gan.storage.destinations import Destination
 
 PAGE = "report.html"
-_CSV = ("outcomes", "fid", "kid", "w1", "differences", "prdc", "online", "audit", "agreement", "settings", "runs")
 
 
-def write(study: Study, folder: str | Path) -> Path:
-    """Replaces any earlier report in `folder`, and returns the path of the page."""
-    parts = ["tables.md", "tables.tex", *(f"{name}.csv" for name in _CSV)]
-    folder = files.require_replaceable(folder, "a report", PAGE, *parts)
+def write(study: Study, out: Destination) -> None:
     results, settings = list(tables.all_of(study)), tables.settings(study)
     heading = f"# {table.markdown(study.title)}\n\n{study}\n"
     texts = {
@@ -31,12 +26,10 @@ def write(study: Study, folder: str | Path) -> Path:
         ),
         **{f"{one.name}.csv": one.csv() for one in (*results, settings, tables.each_run(study))},
     }
-    with files.atomic(folder) as draft:
-        draft.mkdir()
+    with out.writing() as draft:
         for name, text in texts.items():
             # Without the mark, spreadsheets misread λ.
             (draft / name).write_text(text, "utf-8-sig" if name.endswith(".csv") else "utf-8", "replace")
-    return folder / PAGE
 
 
 def _page(study: Study, results: list[table.Table], settings: table.Table) -> str:

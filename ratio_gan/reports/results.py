@@ -10,13 +10,15 @@ from ratio_gan import formats, losses
 from ratio_gan.errors import InputError
 from ratio_gan.estimation import auditing
 from ratio_gan.runs.building import effective_factor
-from ratio_gan.runs.settings import FREE, WEIGHTED_PENALTIES, Settings
+from ratio_gan.runs.settings import FREE, WEIGHTED_PENALTIES
+from ratio_gan.runs.stored import StoredRun
 from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder
-from ratio_gan.storage.logs import read_rows
+from ratio_gan.storage.logs import read_metrics
 
 _OWN = ("loss", "omega", "rho", "penalty_weight", "seed")
 _HARMLESS = ("checkpoint_every", "preview_every")
 _SCORING = ("features", "real_count", "generated_count")
+_SCORES = ("fid", "kid", "kid_error", "precision", "recall", "density", "coverage")
 _AUDITING = (
     "critic",
     "critic_start",
@@ -112,13 +114,13 @@ class Study:
 def read(folder: SweepFolder | RunFolder) -> Study:
     is_sweep = isinstance(folder, SweepFolder)
     folders = folder.runs() if isinstance(folder, SweepFolder) else [folder]
-    configs = {one: config for one in folders if (config := one.read_config())}
+    configs = {one: config for one in folders if (config := StoredRun.read(one))}
     if not configs:
         other = "If it is one run, give it as --run_dir." if is_sweep else "If it is a sweep, give it as --sweep_dir."
         raise InputError(f"{folder.path} holds no run. {other}")
     record = folder.read_record() if isinstance(folder, SweepFolder) else None
     is_effective = bool(record and record["shared"]["--equal"] == "effective")
-    steps = max(config["settings"]["steps"] for config in configs.values())
+    steps = max(config.settings.steps for config in configs.values())
     runs = [_run(one, config, is_effective, steps) for one, config in configs.items()]
 
     order = list(losses.NAMED)
@@ -134,17 +136,27 @@ def read(folder: SweepFolder | RunFolder) -> Study:
     )
 
 
-def _run(folder: RunFolder, config: Mapping[str, Any], is_effective: bool, steps: int) -> Run:
+def _run(folder: RunFolder, config: StoredRun, is_effective: bool, steps: int) -> Run:
     """One that finished short of the others' `steps` has yet to be extended."""
-    settings, outcome = Settings(**config["settings"]), folder.read_outcome()
+    settings, outcome = config.settings, folder.read_outcome()
     weight = settings.penalty_weight if settings.penalty in WEIGHTED_PENALTIES else 0.0
     factor = effective_factor(settings, losses.get(settings.loss))
     effective = None if factor is None else float(f"{weight * factor:.12g}")
     cell = Cell(settings.loss, weight, effective, effective if is_effective and effective is not None else weight)
-    rows = _with_audit(folder, read_rows(folder.metrics), config["inputs"]["data"])
+    rows = _with_audit(folder, _under_last_protocol(read_metrics(folder.metrics)), config.inputs["data"])
     return Run(
         folder, cell, settings.seed, rows, outcome if outcome and (outcome.diverged or outcome.step == steps) else None
     )
+
+
+def _under_last_protocol(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Release 0.1.0 scored a mirrored run against unmirrored data. If it was resumed, the later scores count."""
+    last = next((row["features"] for row in reversed(rows) if "features" in row), None)
+    return [row if row.get("features", last) == last else _without(row, (*_SCORING, *_SCORES)) for row in rows]
+
+
+def _without(row: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name, value in row.items() if name not in names}
 
 
 def _with_audit(folder: RunFolder, rows: list[dict[str, Any]], data: str) -> list[dict[str, Any]]:
@@ -161,12 +173,12 @@ def _with_audit(folder: RunFolder, rows: list[dict[str, Any]], data: str) -> lis
     return [row | found if (row["step"], data) == (audit.get("step"), audit.get("data")) else row for row in rows]
 
 
-def _facts(run: Run, config: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def _facts(run: Run, config: StoredRun) -> list[Mapping[str, Any]]:
     """All that must be the same in every run that states it."""
-    settings = dataclasses.asdict(Settings(**config["settings"]))
+    settings = dataclasses.asdict(config.settings)
     fixed = {name: value for name, value in settings.items() if name not in (*_OWN, *FREE, *_HARMLESS)}
     protocols = [_part(row, (*_SCORING, *_AUDITING)) for row in run.rows]
-    return [config["inputs"], *protocols, fixed]
+    return [config.inputs, *protocols, fixed]
 
 
 def _agreed(statements: Iterable[tuple[Run, Mapping[str, Any]]]) -> dict[str, Any]:

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ratio_gan import pictures
+from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import RunFolder
-from ratio_gan.storage.logs import read_rows
+from ratio_gan.storage.logs import read_metrics
 
 _PANELS = {
     "Losses": ("discriminator_loss", "generator_loss", "penalty"),
@@ -30,7 +31,7 @@ _PANELS = {
 
 
 def draw(run: RunFolder) -> None:
-    rows = read_rows(run.metrics)
+    rows = read_metrics(run.metrics)
     series = {
         title: {name: found for name in names if (found := [row for row in rows if row.get(name) is not None])}
         for title, names in _PANELS.items()
@@ -52,4 +53,4 @@ def draw(run: RunFolder) -> None:
             axes.annotate(f"{values[-1]:.3g}", (steps[-1], values[-1]), (-8, 6), textcoords="offset points", ha="right")
         axes.set(title=title, xlabel="step", xlim=(0, 1.03 * rows[-1]["step"]))
         axes.grid(alpha=0.3)
-    pictures.save(figure, run.curves)
+    Destination(run.curves, overwrite=True).write_bytes(pictures.png(figure))  # the folder is marked as a run

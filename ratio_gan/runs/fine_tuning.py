@@ -12,6 +12,7 @@ from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
 from ratio_gan.networks.conditioning import BY_CLASS
 from ratio_gan.runs import loading
+from ratio_gan.runs.stored import StoredRun
 
 _ARCHITECTURE = ("network", "width", "latent_dim", "batch_norm", "spectral_norm")
 
@@ -25,10 +26,10 @@ class Parent:
 
     @classmethod
     def load(cls, path: str, given: Mapping[str, Any]) -> Self:
-        gan, config = loading.load(path), loading.run_config(path)
-        if not isinstance(gan, RatioGAN) or config is None:
+        gan, stored = loading.load(path), StoredRun.around(path)
+        if not isinstance(gan, RatioGAN) or stored is None:
             raise InputError(f"--init_from takes a run folder of train, or a checkpoint in one, which {path} is not.")
-        settings = {name: config["settings"][name] for name in _ARCHITECTURE}
+        settings = {name: getattr(stored.settings, name) for name in _ARCHITECTURE}
         if clash := [f"--{name} {value}" for name, value in settings.items() if given.get(name, value) != value]:
             raise InputError(f"{path} has {', '.join(clash)}, and fine-tuning keeps that. Leave the flag out.")
         if is_image(gan.sample_shape):

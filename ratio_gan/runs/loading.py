@@ -1,19 +1,22 @@
 """Opening what was stored."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ratio_gan import data
+from ratio_gan import data, files
+from ratio_gan.data.levels import Levels
 from ratio_gan.data.samples import digest
-from ratio_gan.errors import InputError
+from ratio_gan.errors import InputError, UnfinishedRunWarning
 from ratio_gan.estimation import estimator
 from ratio_gan.estimation.refining import refine
 from ratio_gan.model import RatioGAN
 from ratio_gan.networks.stored import open_model
 from ratio_gan.runs.settings import RefiningOptions
+from ratio_gan.runs.stored import StoredRun
 from ratio_gan.sampling import Sampler, exports
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder
@@ -28,20 +31,23 @@ def is_model(path: str | Path) -> bool:
 
 
 def load(path: str | Path) -> Any:
-    """A `RatioGAN` from a run's latest checkpoint or a .keras file, a sampler from a SavedModel, or an estimator."""
+    """A `RatioGAN` from a run's latest checkpoint or a .keras file, a sampler from a SavedModel, or an estimator.
+
+    A run with no trained weights is refused. A model from one that has not finished comes with a warning.
+    """
     run = RunFolder(path)
     if not run.path.exists():
         raise InputError(f"There is no model at {path}. {_KINDS}")
-    if (run.path / "saved_model.pb").is_file():
-        return exports().SavedSampler(run.path)
     if (run.path / estimator.RECORD).is_file():
         return estimator.RatioEstimator.load(run.path)
-    if run.path.is_file():
-        return _load_keras(run.path)
-    run.read_config()  # refuses a later format
-    if latest := Checkpoints(run.checkpoints).latest():
-        return _load_keras(latest[0])
-    raise InputError(f"{path} holds no checkpoint. {_KINDS}")
+    if (run.path / "saved_model.pb").is_file():
+        model = exports().SavedSampler(run.path)
+    elif run.path.is_file():
+        model = _load_keras(run.path)
+    else:
+        model = _load_latest(run)
+    _warn_if_unfinished(run.path, model.step)
+    return model
 
 
 def load_sampler(path: str | Path, origin: str | None = None) -> Any:
@@ -52,7 +58,7 @@ def load_sampler(path: str | Path, origin: str | None = None) -> Any:
     if origin is not None:
         if not model.takes_origin:
             raise InputError(f"{path} was trained on noise. Leave out --origin.")
-        model.origin = data.read_like(origin, model.latent_shape).samples
+        model.origin = data.read_like(origin, model.latent_shape, levels=levels(path, "origin")).samples
     return model
 
 
@@ -65,15 +71,22 @@ def refined(model: Sampler, path: str | Path, options: RefiningOptions) -> Sampl
 
 
 def is_mirrored(path: str | Path) -> bool:
-    config = run_config(path)
-    return bool(config and config["settings"]["mirror"])
+    """Whether the run around `path` flipped half of its images, be it a run of the command or of callbacks."""
+    run = RunFolder.around(path)
+    latest = run and Checkpoints(run.checkpoints).latest()
+    return bool(latest and latest[1]["settings"].get("mirror"))  # data that cannot seek has no such entry
 
 
-def run_config(path: str | Path) -> dict[str, Any] | None:
-    """That of the run at `path`, or of the run whose checkpoint or export this is."""
-    path = Path(path).expanduser().absolute()
-    runs = [RunFolder(folder) for folder in (path, *path.parents[:2])]
-    return next((run.read_config() for run in runs if run.checkpoints.is_dir()), None)
+def levels(path: str | Path, source: str = "data") -> Levels | None:
+    """Those by which the run around `path` scaled its data or its origin, if it did."""
+    stored = StoredRun.around(path)
+    return (stored and stored.levels[source]) or None
+
+
+def sources(path: str | Path) -> list[str | None]:
+    """The model at `path` and all that it was trained on: the inputs of any work with it."""
+    stored = StoredRun.around(path)
+    return [str(path), *([stored.settings.data, stored.settings.origin] if stored else [])]
 
 
 def identity(values: np.ndarray) -> str:
@@ -84,17 +97,32 @@ def identity(values: np.ndarray) -> str:
 def training_data(path: str | Path, shape: Sequence[int], source: str | None = None) -> data.Dataset:
     """The data at `source`, at the size of a model's samples. By default, what the run around `path` trained on."""
     if source is not None:
-        return data.read_like(source, shape)
-    if (config := run_config(path)) is None:
+        return data.read_like(source, shape, levels=levels(path))
+    if (stored := StoredRun.around(path)) is None:
         raise InputError(f"{path} does not record its training data. Give it with --data.")
-    source = config["settings"]["data"]
+    source = stored.settings.data
     try:
-        dataset = data.read_like(source, shape, skip_bad=config["settings"]["skip_bad"])
+        dataset = data.read_like(source, shape, skip_bad=stored.settings.skip_bad)
     except InputError as error:
         raise InputError(f"The run trained on {source}. Say where that is now with --data.\n{error}") from error
-    if config["inputs"]["data"] != identity(dataset.samples):
-        raise InputError(f"{source} has changed since the run trained on it. To use it as it is, give it with --data.")
+    if stored.inputs["data"] != identity(dataset.samples):
+        raise InputError(
+            f"{source} has changed since the run trained on it. To use it as it is, give it with --data."
+            + stored.on_other_reading(dataset)
+        )
     return dataset
+
+
+def _load_latest(run: RunFolder) -> RatioGAN:
+    StoredRun.around(run.path)  # refuses a later format
+    if (latest := Checkpoints(run.checkpoints).latest()) is None:
+        raise InputError(f"{run.path} holds no checkpoint. {_KINDS}")
+    if latest[1]["step"] == 0:
+        raise InputError(
+            f"{run.path} {_fate(run) or 'lost its later checkpoints'}, and its only checkpoint is the untrained one of "
+            "step 0. Train it first."
+        )
+    return _load_keras(latest[0])
 
 
 def _load_keras(path: Path) -> RatioGAN:
@@ -102,3 +130,17 @@ def _load_keras(path: Path) -> RatioGAN:
     if not isinstance(model, RatioGAN):
         raise InputError(f"{path} holds a {type(model).__name__}, not a RatioGAN.")
     return model
+
+
+def _fate(run: RunFolder) -> str | None:
+    """None if it finished."""
+    if (outcome := run.read_outcome()) is None:
+        return "has not finished"
+    return f"diverged at step {outcome.step:,}" if outcome.diverged else None
+
+
+def _warn_if_unfinished(path: Path, step: int | None) -> None:
+    run, path = RunFolder.around(path), files.local(path).absolute()
+    if run and (path in (run.path, run.saved_model) or path.parent == run.checkpoints) and (fate := _fate(run)):
+        model = "an earlier step's" if step is None else f"that of step {step:,}"
+        warnings.warn(f"The run in {run.path} {fate}. This model is {model}.", UnfinishedRunWarning, stacklevel=3)

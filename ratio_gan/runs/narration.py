@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import keras
 import numpy as np
-from tqdm.auto import tqdm
 
 from ratio_gan import callbacks, progress
 from ratio_gan.callbacks.periodic import Logs
@@ -68,7 +67,7 @@ class Progress(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self.quality and self.quality.scores and logs.keys() >= self.quality.scores.values.keys():
-            tqdm.write(f"Step {self.model.step:,}: {self.quality.scores}")
+            progress.say(f"Step {self.model.step:,}: {self.quality.scores}")
 
     def _forecast(self, seconds_a_step: float) -> None:
         text = f"Expected time: {duration(seconds_a_step * (self.steps - self.model.step))} of training"
@@ -76,7 +75,7 @@ class Progress(keras.callbacks.Callback):
             scores = -(-self.steps // every) - self.model.step // every
             if seconds := self.quality.scorer.expected_seconds(scores):
                 text += f" and {duration(seconds)} of scoring"
-        tqdm.write(text)
+        progress.say(text)
 
 
 def duration(seconds: float) -> str:

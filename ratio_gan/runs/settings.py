@@ -2,9 +2,11 @@
 
 import dataclasses
 import math
+import typing
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ratio_gan import limits
 from ratio_gan.errors import InputError, unknown
 
 REQUIRED: Any = dataclasses.MISSING
@@ -25,9 +27,16 @@ AUDIT_HELP = "Samples a side for an audit beside each score. 0: no audits."
 IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
 
 
-def setting(default: Any, help: str, *, at_least: float | None = None, choices: Sequence[str] = ()) -> Any:
+def setting(
+    default: Any, help: str, *, at_least: float | None = None, at_most: float = math.inf, choices: Sequence[str] = ()
+) -> Any:
     """A dataclass field that is also a flag."""
-    return dataclasses.field(default=default, metadata={"help": help, "at_least": at_least, "choices": choices})
+    facts = {"help": help, "at_least": at_least, "at_most": at_most, "choices": choices}
+    return dataclasses.field(default=default, metadata=facts)
+
+
+def overwrite_setting() -> Any:
+    return setting(False, "Replace what is at --out even if it has no mark that ratio_gan wrote it.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,15 +47,18 @@ class Options:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            value, lowest, choices = (
-                getattr(self, field.name),
-                field.metadata["at_least"],
-                field.metadata["choices"],
-            )
-            if choices and value not in (*choices, field.default):
-                raise unknown(field.name.replace("_", " "), value, choices)
-            if lowest is not None and value is not None and not lowest <= value < math.inf:
-                raise InputError(f"--{field.name} must be a number of at least {lowest}, not {value}.")
+            name, facts = field.name, field.metadata
+            value: Any = getattr(self, name)
+            kinds: Any = typing.get_args(field.type) or (field.type,)
+            if not isinstance(getattr(self, name), (*kinds, int) if float in kinds else kinds):
+                raise InputError(f"--{name} must be of type {kinds[0].__name__}, not {value!r}.")
+            if facts["choices"] and value not in (*facts["choices"], field.default):
+                raise unknown(name.replace("_", " "), value, facts["choices"])
+            if facts["at_least"] is not None and value is not None:
+                if not facts["at_least"] <= value < math.inf:
+                    raise InputError(f"--{name} must be a number of at least {facts['at_least']}, not {value}.")
+                if value > facts["at_most"]:
+                    raise InputError(f"--{name} is {value:,}, above the limit of {facts['at_most']:,}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,7 +69,9 @@ class ReadingOptions(Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RefiningOptions(Options):
-    refine: int | None = setting(None, "Draw each sample from so many candidates, in proportion to 1/r.", at_least=1)
+    refine: int | None = setting(
+        None, "Draw each sample from so many candidates, in proportion to 1/r.", at_least=1, at_most=limits.CANDIDATES
+    )
     data: str | None = setting(None, "For --refine. " + REAL_HELP)
 
     def __post_init__(self) -> None:
@@ -88,12 +102,16 @@ class Shared(ReadingOptions):
         None, "A run or a .keras file of one, to fine-tune. It sets networks and image size."
     )
     preset: str = setting("default", "The source of every setting not given.", choices=("default", "paper"))
-    steps: int = setting(4000, "Generator updates. A larger number extends a finished run.", at_least=1)
+    steps: int = setting(
+        4000, "Generator updates. A larger number extends a finished run.", at_least=1, at_most=limits.STEPS
+    )
 
     generator_objective: str = setting(
         "non_saturating", "What the generator optimises.", choices=("minimax", "non_saturating")
     )
-    discriminator_steps: int = setting(1, "Discriminator updates for each generator update.", at_least=1)
+    discriminator_steps: int = setting(
+        1, "Discriminator updates for each generator update.", at_least=1, at_most=limits.DISCRIMINATOR_STEPS
+    )
     penalty: str = setting("max", "The discriminator's regulariser.", choices=PENALTIES)
     penalty_on: str = setting("link", "Whose gradient is penalised: D's or the raw output's.", choices=("link", "raw"))
     clip_limit: float = setting(0.01, "The bound on each weight, for --penalty clip.", at_least=0)
@@ -104,11 +122,11 @@ class Shared(ReadingOptions):
     mirror: bool = setting(False, "Also learn each image flipped left to right.")
 
     network: str = setting("dcgan", "For images: the paper's networks or residual ones.", choices=("dcgan", "resnet"))
-    width: int = setting(24, "Channels next to the image, or units in a dense layer.", at_least=1)
+    width: int = setting(24, "Channels next to the image, or units in a dense layer.", at_least=1, at_most=limits.WIDTH)
     batch_norm: bool = setting(True, "Batch normalisation in the image generator.")
     spectral_norm: bool = setting(False, "Spectral normalisation in the discriminator.")
-    latent_dim: int = setting(64, "The length of the generator's input.", at_least=1)
-    batch_size: int = setting(32, "Real samples in each discriminator update.", at_least=1)
+    latent_dim: int = setting(64, "The length of the generator's input.", at_least=1, at_most=limits.WIDTH)
+    batch_size: int = setting(32, "Real samples in each discriminator update.", at_least=1, at_most=limits.BATCH)
     learning_rate: float = setting(2e-3, "Adam's, for both networks.", at_least=0)
     beta_1: float = setting(0.0, "Adam's.", at_least=0)
     beta_2: float = setting(0.99, "Adam's.", at_least=0)
@@ -118,9 +136,9 @@ class Shared(ReadingOptions):
     strategy: str = setting("auto", "How to use several devices. auto: all the local GPUs.", choices=STRATEGIES)
 
     features: str = setting("inception-v3", FEATURES_HELP)
-    eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0)
+    eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0, at_most=limits.COUNT)
     eval_every: int = setting(5000, "Steps between scores. The last step is always scored.", at_least=1)
-    audit_samples: int = setting(0, AUDIT_HELP, at_least=0)
+    audit_samples: int = setting(0, AUDIT_HELP, at_least=0, at_most=limits.COUNT)
     audit_steps: int = setting(1000, "The most updates of each audit's critic.", at_least=1)
     preview_every: int = setting(500, "Steps between pictures of samples.", at_least=1)
     log_every: int = setting(100, "The most steps between rows of metrics.jsonl.", at_least=1)
@@ -144,7 +162,7 @@ class SweepSettings(Shared):
         "weight", "What --penalty_weights fixes: λ itself, or its effective weight.", choices=("weight", "effective")
     )
     shard: str = setting("0/1", "I/N takes every N-th run, for job I of an array of N. Count from 0 or from 1.")
-    audit_samples: int = setting(10_000, AUDIT_HELP, at_least=0)
+    audit_samples: int = setting(10_000, AUDIT_HELP, at_least=0, at_most=limits.COUNT)
     eval_every: int = setting(5000, "Steps between scores. By default, few enough for five scores a run.", at_least=1)
 
 
@@ -153,6 +171,7 @@ def parse_seeds(text: str) -> list[int]:
         spans = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
     except ValueError:
         spans = []
-    if not spans or any(not 0 <= span[-1] - span[0] < 10**6 for span in spans):
-        raise InputError(f"--seeds takes numbers and rising ranges of under a million, as in 1,5,10-20, not {text!r}.")
+    lengths = [span[-1] - span[0] + 1 for span in spans]
+    if not spans or min(lengths) < 1 or sum(lengths) > 10**6:
+        raise InputError(f"--seeds takes up to a million, as numbers and rising ranges like 1,5,10-20, not {text!r}.")
     return [seed for span in spans for seed in range(span[0], span[-1] + 1)]

@@ -10,13 +10,15 @@ from typing import Any
 
 import keras
 
-from ratio_gan import losses
+from ratio_gan import losses, marks
 from ratio_gan.errors import DivergedError, InputError
 from ratio_gan.runs.building import effective_factor
 from ratio_gan.runs.preparation import Preparation
 from ratio_gan.runs.settings import FREE, WEIGHTED_PENALTIES, Settings, Shared, SweepSettings, parse_seeds
+from ratio_gan.runs.stored import StoredRun
 from ratio_gan.runs.training import train
 from ratio_gan.sampling import check_seed
+from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder, refuse_changes
 
 MAX_RUNS, _LEAST_SCORES = 10_000, 5
@@ -27,19 +29,21 @@ def sweep(given: Mapping[str, Any]) -> dict[str, Outcome]:
     asked, folder = SweepSettings(**given), SweepFolder(given["sweep_dir"])
     if asked.strategy == "multi_worker":
         raise InputError("A sweep spreads over machines by --shard, not by --strategy multi_worker.")
+    folder.read_record()  # names what is wrong with a damaged one
+    Destination(folder.path, marks.SWEEP, inputs=[asked.data, asked.origin])
     names = [field.name for field in dataclasses.fields(Shared)]
     shared = {"audit_samples": asked.audit_samples} | {name: given[name] for name in names if name in given}
-    earlier = [config for run in folder.runs() if (config := run.read_config())]
-    longest = max(earlier, key=lambda config: config["settings"]["steps"], default=None)
+    earlier = [stored for run in folder.runs() if (stored := StoredRun.read(run))]
+    longest = max(earlier, key=lambda stored: stored.settings.steps, default=None)
     found = Preparation.of({**shared, "run_dir": ""}, longest)
     runs = _shard(plan(asked, found.settings.penalty_weight), asked.shard)
     if longest:
-        refuse_changes(folder.path, longest["inputs"], found.inputs)
-        if found.settings.steps < (steps := longest["settings"]["steps"]):
+        found.refuse_other_inputs(folder.path, longest)
+        if found.settings.steps < (steps := longest.settings.steps):
             raise InputError(f"The runs in {folder.path} have {steps:,} steps. Give at least that, or a new folder.")
     fixed = [name for name in names if name not in FREE or name == "features"]
     _claim(folder, {f"--{name}": shared.get(name) for name in fixed} | {"--equal": asked.equal})
-    eval_every = longest["settings"]["eval_every"] if longest else _scoring_interval(found.settings)
+    eval_every = longest.settings.eval_every if longest else _scoring_interval(found.settings)
     shared = {"eval_every": eval_every, **shared, "steps": found.settings.steps, "precision": found.settings.precision}
 
     outcomes = {}
@@ -87,8 +91,6 @@ def _train(given: Mapping[str, Any]) -> Outcome:
 def _claim(folder: SweepFolder, shared: Mapping[str, Any]) -> None:
     """Until a run has begun, the settings may change: the first try may have been a mistake."""
     record = folder.read_record()
-    if record is None and (folder.path.is_file() or any(folder.path.glob("[!.]*"))) and not folder.record.exists():
-        raise InputError(f"{folder.path} is not empty and holds no sweep. Use a new folder.")
     if record and folder.runs():
         refuse_changes(folder.path, record["shared"], shared)
     else:

@@ -24,7 +24,14 @@ class Checkpoints:
 
     def paths(self) -> list[Path]:
         """Newest first."""
-        return sorted(self.folder.glob("step-*.keras"), reverse=True)
+        return sorted(self.folder.glob(f"step-{'[0-9]' * 9}.keras"), reverse=True)
+
+    def require_own_best(self) -> None:
+        """Keras's ModelCheckpoint is often given the same name."""
+        if zipfile.is_zipfile(self.best):
+            with zipfile.ZipFile(self.best) as archive:
+                if _RECORD not in archive.namelist():
+                    raise InputError(f"{self.best} is not a checkpoint that ratio_gan wrote. Use another run folder.")
 
     def save(self, model: keras.Model, record: Mapping[str, Any], is_best: bool = False) -> None:
         path = self.folder / f"step-{record['step']:09}.keras"

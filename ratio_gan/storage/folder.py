@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+import operator
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import filelock
 
@@ -21,7 +22,7 @@ class Outcome(NamedTuple):
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = files.local(path)
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"
         self.outcome = self.path / "outcome.json"
@@ -33,6 +34,13 @@ class RunFolder:
         self.report = self.path / "report"
         self.saved_model = self.path / "saved_model"
 
+    @classmethod
+    def around(cls, path: str | Path) -> Self | None:
+        """The run at `path`, or the one whose checkpoint or export this is."""
+        path = files.local(path).absolute()
+        runs = (cls(folder) for folder in (path, *path.parents[:2]))
+        return next((run for run in runs if any(run.checkpoints.glob("step-*.keras"))), None)
+
     def read_config(self) -> dict[str, Any] | None:
         """None if no run has started here."""
         return _read(self.config, formats.RUN)
@@ -42,9 +50,10 @@ class RunFolder:
 
     def read_outcome(self) -> Outcome | None:
         try:
-            return Outcome(**json.loads(self.outcome.read_bytes()))
+            outcome = Outcome(**json.loads(self.outcome.read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):  # running it again will tell
             return None
+        return outcome if isinstance(outcome.step, int) else None
 
     def write_outcome(self, outcome: Outcome) -> None:
         with files.atomic(self.outcome) as draft:
@@ -55,14 +64,17 @@ class SweepFolder:
     """Run folders side by side, and a record of what they share."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
+        self.path = files.local(path)
         self.record, self.report = self.path / "sweep.json", self.path / "report"
 
     def runs(self) -> list[RunFolder]:
         return [RunFolder(config.parent) for config in sorted(self.path.glob("[!.]*/config.json"))]
 
     def read_record(self) -> dict[str, Any] | None:
-        return _read(self.record, formats.SWEEP)
+        record = _read(self.record, formats.SWEEP)
+        if record and not (isinstance(record.get("shared"), dict) and "--equal" in record["shared"]):
+            raise InputError(f"{self.record} is damaged: it lacks the sweep's settings. Restore it.")
+        return record
 
     def write_record(self, record: Mapping[str, Any]) -> None:
         _write(self.record, formats.SWEEP, record)
@@ -73,7 +85,7 @@ def _read(path: Path, version: int) -> dict[str, Any] | None:
         return None
     try:
         record = json.loads(path.read_bytes())
-        found = record["format_version"]
+        found = operator.index(record["format_version"])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged or belongs to another program. Use a new folder.") from error
     formats.check(found, version, str(path.parent))

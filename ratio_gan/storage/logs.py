@@ -22,12 +22,21 @@ _EVENT_FILE = f"events.out.tfevents.{time.time():.0f}.{os.getpid()}"
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
-    """The rows of a metrics file, less a last line that a kill cut short."""
+    """The rows of a JSON Lines file, less a last line that a kill cut short."""
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     try:
         return [json.loads(line) for line in lines if line.strip()]
     except ValueError as error:
         raise InputError(f"{path} has a line that is not JSON ({error}). Repair or delete the file.") from error
+
+
+def read_metrics(path: Path) -> list[dict[str, Any]]:
+    """The rows of a run's log, each of which has a step."""
+    rows = read_rows(path)
+    for number, row in enumerate(rows, 1):
+        if not (isinstance(row, dict) and isinstance(row.get("step"), int)):
+            raise InputError(f'Row {number} of {path} has no "step". Repair or delete that row.')
+    return rows
 
 
 def append_row(path: Path, row: Mapping[str, Any]) -> None:
@@ -41,7 +50,7 @@ def append_row(path: Path, row: Mapping[str, Any]) -> None:
 def drop_rows_after(path: Path, step: int) -> None:
     if path.exists():
         with files.atomic(path) as draft:
-            draft.write_text("".join(json_line(row) for row in read_rows(path) if row["step"] <= step))
+            draft.write_text("".join(json_line(row) for row in read_metrics(path) if row["step"] <= step))
 
 
 def json_line(row: Mapping[str, Any]) -> str:

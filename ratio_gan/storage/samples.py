@@ -1,40 +1,52 @@
 """Writing samples where a user asks for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ratio_gan import files, pictures
-from ratio_gan.data.samples import is_image
+from ratio_gan import files, limits, marks, pictures
+from ratio_gan.data.samples import chunks, is_image
 from ratio_gan.errors import InputError
+from ratio_gan.storage.destinations import Destination
 
 
-def check_destination(path: Path) -> Path:
-    """Refuses a place that `write` cannot use, before any work is done."""
-    path = path.expanduser()
-    if path.suffix in (".png", ".npy"):
-        return path
-    if path.suffix[1:].isalpha() and not path.is_dir():
+def destination(name: str, overwrite: bool, inputs: Iterable[str | None]) -> Destination:
+    """A .png, an .npy or a folder."""
+    path = files.local(name)
+    is_file = path.suffix in (".png", ".npy")
+    if not is_file and path.suffix[1:].isalpha() and not path.is_dir():
         raise InputError(f"Samples go to a .png, an .npy or a folder, not a {path.suffix} file.")
-    # Files left from another draw would be scored or shipped together with the new ones.
-    if path.is_file() or any(path.glob("[!.]*")):
-        raise InputError(f"{path} is not empty. Give a new folder.")
-    return path
+    return Destination(name, None if is_file else marks.SAMPLES, overwrite, inputs)
 
 
-def write(samples: np.ndarray, path: Path, names: Sequence[str] | None = None, columns: int | None = None) -> None:
-    """One picture with so many `columns`, an array, or a folder of PNG files with these `names`."""
-    images = is_image(samples.shape[1:])
-    if path.suffix == ".npy":
-        with files.atomic(path) as draft:
-            np.save(draft, samples)
-    elif path.suffix == ".png":
-        with files.atomic(path) as draft:
-            (pictures.grid(samples, columns) if images else pictures.scatter(samples)).save(draft)
-    elif images:
-        path.mkdir(parents=True, exist_ok=True)
-        for index, image in enumerate(samples):
-            pictures.grid(image[None]).save(path / f"{names[index] if names else format(index, '07')}.png")
-    else:
+def check_fit(count: int, shape: Sequence[int], out: Destination) -> None:
+    """Refuses samples that `write` could not put there, before they are made."""
+    limits.check_count(count, "The count of samples")
+    limits.check_array((count, *shape), 1 if is_image(shape) else 4, f"{count:,} samples")
+    if out.kind and not is_image(shape):
         raise InputError("Vectors go to an .npy or a .png, not a folder.")
+    if not out.kind and out.path.suffix == ".png" and is_image(shape):
+        pictures.check_grid(count, shape)
+
+
+def write(
+    samples: np.ndarray, out: Destination, names: Sequence[str] | None = None, columns: int | None = None
+) -> None:
+    """One picture with so many `columns`, an array, or a folder of PNG files with these `names`."""
+    with out.writing() as draft:
+        if out.kind:
+            for index, image in enumerate(samples):
+                name = names[index] if names else format(index, "07")
+                (draft / f"{name}.png").write_bytes(pictures.png(pictures.grid(image[None]), marks.SAMPLE))
+        elif out.path.suffix == ".npy":
+            _write_array(samples, draft)
+        else:
+            sheet = pictures.grid(samples, columns) if is_image(samples.shape[1:]) else pictures.scatter(samples)
+            draft.write_bytes(pictures.png(sheet))
+
+
+def _write_array(samples: np.ndarray, path: Path) -> None:
+    with path.open("wb") as stream:
+        stream.write(marks.npy_header(samples.dtype.str, samples.shape))
+        stream.writelines(chunk.tobytes() for chunk in chunks(samples))

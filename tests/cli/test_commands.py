@@ -57,7 +57,7 @@ def test_the_program_prints_its_own_lines_and_no_others():
         "saved_model",
     }
     config = json.loads(Path("run/config.json").read_text())
-    assert config["format_version"] == 1 and "keras" in config["versions"] and config["settings"]["steps"] == 2
+    assert config["format_version"] == 2 and "keras" in config["versions"] and config["settings"]["steps"] == 2
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_the_program_prints_its_own_lines_and_no_others():
         ("sample --model nowhere", "no model at nowhere"),
         ("sample --model images.npy", "not a whole .keras file"),
         ("sample --model . --out a.jpg", "not a .jpg"),
-        ("sample --model . --out .", "not empty"),
+        ("sample --model run --out .", "not empty"),
         ("sample --model . --seeds 5-1", "rising ranges"),
     ],
 )
@@ -132,7 +132,8 @@ def test_another_run_is_refused_and_nothing_changes(run, cli):
 
 def test_divergence_names_the_step_and_keeps_a_checkpoint(cli):
     error = cli(f"{TRAIN} --run_dir run --loss B1a --learning_rate 1000 --checkpoint_every 1", status=1)
-    gan = rg.load("run")
+    with pytest.warns(rg.errors.UnfinishedRunWarning):
+        gan = rg.load("run")
     assert f"diverged at step {gan.step + 1}:" in error and np.isfinite(gan.sample(2)).all()
 
 

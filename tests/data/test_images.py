@@ -11,7 +11,8 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 import ratio_gan as rg
-from ratio_gan.data import decoding, folders
+from ratio_gan import limits
+from ratio_gan.data import folders
 
 NOISE = np.random.RandomState(0).randint(0, 256, (16, 16, 3), np.uint8)
 
@@ -203,7 +204,7 @@ def test_limits_are_met_from_headers_alone():
     content[16:24] = struct.pack(">II", 16_000, 16_000)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     Path("photos/huge.png").write_bytes(content)
-    with pytest.raises(rg.errors.InputError, match=f"huge.png: more than the limit of {decoding.MAX_PIXELS:,}"):
+    with pytest.raises(rg.errors.InputError, match=f"huge.png: more than the limit of {limits.PIXELS:,}"):
         rg.data.load("photos")
 
     info = tarfile.TarInfo("a.png")

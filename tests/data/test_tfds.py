@@ -84,6 +84,18 @@ def test_the_paper_s_sets_equal_their_local_copies(name, shape, monkeypatch):
     np.testing.assert_allclose(rg.data.load(f"tfds:{name}", min(shape))[0], square, atol=1)
 
 
+def test_names_that_a_builder_learns_as_it_prepares(monkeypatch):
+    Image.new("RGB", (32, 32)).save("1.png")
+    names = ["airplane", *"bcdefghij"]
+
+    def splits(self, manager):
+        self.info.features["label"].names = names  # as the real one does, from its download
+        return {"train": iter([(0, {"id": "", "label": 0, "image": "1.png"})])}
+
+    monkeypatch.setattr(tfds.builder_cls("cifar10"), "_split_generators", splits)
+    assert [rg.data.read("tfds:cifar10").class_names for _ in range(2)] == [names, names]
+
+
 def test_a_misspelt_name():
     with pytest.raises(rg.errors.InputError, match="Did you mean 'cifar10'"):
         rg.data.load("tfds:cifar1O")

@@ -84,8 +84,8 @@ def test_it_is_saved_whole_and_without_pickle(fitted, tmp_path):
     }
 
     (tmp_path / "model/mine.csv").write_text("precious")
-    with pytest.raises(InputError, match="something other than an estimator"):
-        fitted.save("model")
+    fitted.save("model")
+    assert (tmp_path / "model/mine.csv").read_text() == "precious"
     (tmp_path / "model/network.keras").write_bytes(b"PK")
     with pytest.raises(InputError, match="could not be opened"):
         rg.load("model")

@@ -16,7 +16,16 @@ def test_scores_equal_tensorflow_gan_s(case):
     real, generated = features(case)
     assert rg.metrics.fid(real, generated) == pytest.approx(case["fid"], rel=1e-6)
     expected = (case["kid"], case["kid_stderr"] or np.nan)
-    assert rg.metrics.kid(real, generated) == pytest.approx(expected, rel=1e-6, nan_ok=True)
+    assert rg.metrics.kid(real, generated, shuffle=False) == pytest.approx(expected, rel=1e-6, nan_ok=True)
+
+
+def test_kid_does_not_depend_on_the_order_of_the_rows():
+    random = np.random.RandomState(0)
+    real, generated = random.randn(2, 5000, 16) + np.repeat(2 * random.randn(10, 16), 500, axis=0)  # sorted by class
+    generated = random.permutation(generated)
+    estimate, error = rg.metrics.kid(real, generated)
+    assert abs(estimate) < 3 * error < rg.metrics.kid(real, generated, shuffle=False)[0] / 10
+    assert rg.metrics.kid(random.permutation(real), generated[::-1]) == pytest.approx((estimate, error))
 
 
 def test_fid_equals_its_definition():

@@ -4,7 +4,7 @@ from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
 import ratio_gan as rg
-from ratio_gan.metrics import mode_coverage, sliced_wasserstein, wasserstein
+from ratio_gan.metrics import mode_coverage, sliced_wasserstein, transport, wasserstein
 
 X, Y = np.random.RandomState(0).randn(2, 60, 3)
 
@@ -38,6 +38,24 @@ def test_against_scipy():
     expected = stats.wasserstein_distance_nd(X, Y, weights)
     assert wasserstein(X, Y, x_weights=weights).distance == pytest.approx(expected, rel=1e-7)
     np.testing.assert_array_equal(wasserstein(X, Y, 2).monge_map, optimize.linear_sum_assignment(cdist(X, Y) ** 2)[1])
+
+
+@pytest.mark.parametrize("p", [1, 2, 8])
+@pytest.mark.parametrize("code", [9999999, 1e15])
+def test_a_far_row_that_both_share_costs_nothing(code, p):
+    x, y = np.random.RandomState(0).randn(2, 200, 2)
+    cost = cdist(x[1:], y[1:]) ** p
+    expected = (cost[optimize.linear_sum_assignment(cost)].sum() / 200) ** (1 / p)
+    x[0] = y[0] = code
+    assert wasserstein(x, y, p).distance == pytest.approx(expected, rel=1e-6)
+    assert wasserstein(x, np.repeat(y, 3, axis=0), p).distance == pytest.approx(expected, rel=1e-6)
+
+
+def test_an_answer_that_the_dual_does_not_confirm_is_an_error(monkeypatch):
+    solve = transport._solve
+    monkeypatch.setattr(transport, "_solve", lambda *given: (np.eye(60) / 60, *solve(*given)[1:]))
+    with pytest.raises(rg.errors.InputError, match="lies between"):
+        wasserstein(X, Y)
 
 
 def test_a_sliced_shift_is_its_length_over_the_root_of_the_dimension():

@@ -24,7 +24,9 @@ MARKUP = "=<img src=x onerror=alert(1)> | $a_b$ & \\input{x}"
 def write_run(name, kids, outcome=None, count=100, **given):
     run = RunFolder(Path("study", name))
     settings = dataclasses.asdict(Settings(data="x", run_dir="x", init_from=MARKUP, **{"steps": 4, **given}))
-    run.write_config({"settings": settings, "given": [], "inputs": {"data": "some"}})
+    levels = {"data": None, "origin": None}
+    inputs = {**levels, "classes": None, "parent": None, "features": "f"}
+    run.write_config({"settings": settings, "given": [], "inputs": inputs, "levels": levels})
     for step, kid in enumerate(kids, 1):
         scores = {"kid": kid, "fid": 1000 * kid, "features": "f", "real_count": count, "generated_count": count}
         append_row(run.metrics, {"step": step, "ratio_error": 1 - kid, "discriminator_gap": kid, **scores})
@@ -89,7 +91,8 @@ def test_too_few_runs_are_said_to_be_too_few(cli):
 def test_a_report_replaces_only_a_report(study, cli):
     cli("report --sweep_dir study")
     Path("study/report/mine.csv").touch()
-    assert "something other than a report" in cli("report --sweep_dir study", status=2)
+    cli("report --sweep_dir study")
+    assert Path("study/report/mine.csv").exists()
     assert "give it as --sweep_dir" in cli("report --run_dir study", status=2)
 
 

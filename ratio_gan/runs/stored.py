@@ -1,0 +1,73 @@
+"""A run's config.json, checked and brought up to the present format."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+from ratio_gan import marks
+from ratio_gan.data import Dataset
+from ratio_gan.data.levels import Levels
+from ratio_gan.errors import InputError
+from ratio_gan.runs.settings import Settings
+from ratio_gan.storage.folder import RunFolder
+
+_INPUTS = ("data", "origin", "classes", "parent", "features")
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredRun:
+    """What a run recorded when it last started.
+
+    Attributes:
+        given: The names of the settings that were given, and so did not come from a preset.
+        inputs: Identifies all that was read.
+        levels: Those of its data and of its origin, by which other images for this model are scaled too.
+        version: Of the format in which it was stored.
+    """
+
+    settings: Settings
+    given: list[str]
+    inputs: dict[str, Any]
+    levels: dict[str, Levels | None]
+    version: int
+
+    @classmethod
+    def read(cls, run: RunFolder) -> Self | None:
+        """None if no run has started there."""
+        if (config := run.read_config()) is None:
+            return None
+        try:
+            if config["format_version"] == 1:
+                config["levels"] = {"data": None, "origin": None}
+            _require_keys(config["settings"], [field.name for field in dataclasses.fields(Settings)])
+            _require_keys(config["inputs"], _INPUTS)
+            _require_keys(config["levels"], ("data", "origin"))
+            settings = Settings(**config["settings"])
+            return cls(settings, list(config["given"]), config["inputs"], config["levels"], config["format_version"])
+        except (KeyError, TypeError, InputError) as error:
+            fault = f"It lacks {error}." if isinstance(error, KeyError) else error
+            raise InputError(f"{run.config} was edited or damaged. {fault} Restore the file.") from error
+
+    @classmethod
+    def around(cls, path: str | Path) -> Self | None:
+        """That of the run at `path`, or of the run whose checkpoint or export this is."""
+        run = RunFolder.around(path)
+        return cls.read(run) if run and marks.RUN.is_at(run.path) else None
+
+    def on_other_reading(self, dataset: Dataset) -> str:
+        """To follow a complaint that the data differs, in case it is this release that reads it differently."""
+        if self.version > 1:
+            return ""
+        return (
+            "\nRelease 0.1.0 stored this run, and the same files may now read differently: that release read dim "
+            "16-bit images and masks as black, took its own pictures for data, and missed HEIC files and some labels. "
+            f"They now read as {dataset}. {' '.join(dataset.decisions)}".rstrip()
+            + " The run can still be sampled and exported, and --init_from starts a new run from it."
+        )
+
+
+def _require_keys(found: dict[str, Any], expected: Any) -> None:
+    if missing := [name for name in expected if name not in found]:
+        raise KeyError(missing[0])
+    if extra := [name for name in found if name not in expected]:
+        raise InputError(f"It has the unknown key {extra[0]!r}.")
