@@ -48,7 +48,7 @@ def remove_scratch(folder: Path) -> None:
     """Deletes what killed writers left in `folder`."""
     for lock in folder.glob(f"{_SCRATCH_PREFIX}*/{_SCRATCH_LOCK}"):
         if lock.with_name(_DRAFTS).exists():  # otherwise its writer may be about to take the lock
-            with contextlib.suppress(OSError), filelock.FileLock(lock, blocking=False):
+            with contextlib.suppress(OSError), filelock.FileLock(lock).acquire(blocking=False):
                 shutil.rmtree(lock.parent)
 
 

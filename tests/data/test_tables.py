@@ -110,7 +110,7 @@ def test_fit_and_apply_from_the_command_line(cli, monkeypatch):
     bottom.assign(**{name: [*bottom[name][:-1], "?"]}).to_csv("late.csv", index=False)
     assert "row 3,000" in cli("apply-ratio --model model --data late.csv --out out.csv --overwrite", status=2)
     assert "already has" in cli("apply-ratio --model model --data out.csv --out again.csv", status=2)
-    assert "same file" in cli("apply-ratio --model model --data late.csv --out late.csv", status=2)
+    assert "is an input" in cli("apply-ratio --model model --data late.csv --out late.csv", status=2)
     assert Path("out.csv").read_bytes() == kept
 
 
