@@ -13,7 +13,6 @@ from absl import app, flags
 
 from experiments.parallel import run_all
 from ratio_gan.cli.flags import parse
-from ratio_gan.runs.presets import resolve
 from ratio_gan.runs.settings import Settings
 
 DATA = flags.DEFINE_string("data", None, "The training images.", required=True)
@@ -30,12 +29,13 @@ def run(data: str, held_out: str, plan: dict) -> dict:
     import keras
 
     import ratio_gan as rg
-    from ratio_gan.data.samples import subset
     from ratio_gan.runs.building import build
+    from ratio_gan.runs.preparation import resolve
+    from ratio_gan.samples import Batch
 
     images = rg.data.load(data)
-    images = subset(images, plan["images"]) if plan["images"] else images
-    settings = resolve(parse(Settings, ["--data=-", "--run_dir=-", *plan["flags"].split()]), images.shape)
+    images = Batch(images).subset(plan["images"]).values if plan["images"] else images
+    settings = resolve(parse(Settings, ["--data=-", "--run_dir=-", *plan["flags"].split()]), rg.data.Dataset(images))
     gan = build(settings, rg.data.Dataset(images))
     batches = rg.data.batches(images, settings.batch_size, settings.seed, mirror=settings.mirror)
     gan.fit(batches, steps_per_epoch=1, verbose=0)  # compiles

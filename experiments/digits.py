@@ -8,7 +8,7 @@ from keras import layers
 
 import ratio_gan as rg
 from ratio_gan import files
-from ratio_gan.data.samples import as_float, digest
+from ratio_gan.samples import digest
 
 LEAST_ACCURACY = 0.99
 
@@ -28,7 +28,9 @@ class Digits:
             raise SystemExit(f"The classifier's test accuracy is only {self.accuracy:.2%}.")
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        return self.network.predict(as_float(images, (28, 28, 1)), batch_size=512, verbose=0).argmax(axis=1)
+        return self.network.predict(rg.spaces.Pixels((28, 28, 1)).encode(images), batch_size=512, verbose=0).argmax(
+            axis=1
+        )
 
     def save_features(self, path: Path) -> None:
         """The network up to its 128 hidden units, for `--features keras:FILE`."""
@@ -43,5 +45,5 @@ def _trained(data: rg.data.Dataset, epochs: int = 5, batch_size: int = 128) -> k
     network = keras.Sequential([keras.Input((28, 28, 1)), *body, *head])
     rate = keras.optimizers.schedules.CosineDecay(3e-3, epochs * len(data.samples) // batch_size)
     network.compile(keras.optimizers.Adam(rate), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    network.fit(as_float(data.samples, (28, 28, 1)), data.labels, batch_size, epochs, verbose=0)
+    network.fit(data.space.encode(data.samples), data.labels, batch_size, epochs, verbose=0)
     return network

@@ -24,15 +24,15 @@ EXACT = {
 def estimated_divergence(loss: str) -> float:
     """Of N(1, 1) from N(0, 1), scored on 200,000 fresh samples a side."""
     real, generated, fresh_real, fresh_generated = np.random.RandomState(0).randn(4, 200_000, 1)
-    return critic.divergence(critic.train(real, generated + 1, loss), fresh_real, fresh_generated + 1)
+    return critic.train(real, generated + 1, loss).divergence(fresh_real, fresh_generated + 1)
 
 
 def estimated_and_exact_w1() -> tuple[float, float]:
     """Between 1,000 points of the ring and 1,000 of a narrow Gaussian off its centre."""
     real, generated = rg.data.load("ring")[:1000], np.random.RandomState(0).normal((1, 0), 0.5, (1000, 2))
-    gan = critic.train(real, generated, "Wasserstein", rg.penalties.MaxGradient(1.0), steps=1500)
-    gap = critic.divergence(gan, real, generated)
-    return gap / critic.steepest_slope(gan, real, generated), rg.metrics.wasserstein(real, generated).distance
+    trained = critic.train(real, generated, "Wasserstein", rg.penalties.MaxGradient(1.0), steps=1500)
+    gap = trained.divergence(real, generated)
+    return gap / trained.steepest_slope(real, generated), rg.metrics.wasserstein(real, generated).distance
 
 
 def main(_: list[str]) -> None:

@@ -14,8 +14,6 @@ from matplotlib.figure import Figure
 
 from experiments.parallel import run_all
 from ratio_gan import pictures
-from ratio_gan.runs.presets import resolve
-from ratio_gan.runs.settings import PENALTIES
 
 RESULTS = flags.DEFINE_string("results", "experiments/results/mode_coverage.jsonl", "One row for each run.")
 OUT = flags.DEFINE_string("out", "docs/images/mode_coverage.png", "The figure.")
@@ -23,7 +21,9 @@ SEEDS = flags.DEFINE_integer("seeds", 1, "Runs of each setting.")
 
 OBJECTIVES = ("minimax", "non_saturating")
 LOSSES = ("A1a", "A2", "MSE", "B1b", "B2", "CrossEntropy", "C2", "Hinge", "Wasserstein")
-PAIRS = [(loss, "max") for loss in LOSSES] + [("B2", penalty) for penalty in PENALTIES if penalty != "max"]
+PAIRS = [(loss, "max") for loss in LOSSES] + [
+    ("B2", penalty) for penalty in ("gp", "gp_one_sided", "r1", "r2", "clip", "none")
+]
 
 
 def plan(seeds: int) -> Iterator[dict]:
@@ -37,9 +37,10 @@ def run(given: dict) -> dict:
 
     import ratio_gan as rg
     from ratio_gan.runs.building import build
+    from ratio_gan.runs.preparation import resolve
 
     grid = rg.data.read("grid")
-    settings = resolve({"data": "grid", "run_dir": "", **given}, grid.samples.shape)
+    settings = resolve({"data": "grid", "run_dir": "", **given}, grid)
     gan = build(settings, grid)
     gan.fit(grid.samples, batch_size=settings.batch_size, steps_per_epoch=settings.steps, verbose=0)
     samples = gan.sample(10_000)

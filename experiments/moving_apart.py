@@ -23,15 +23,15 @@ def measure(shift: float) -> dict[str, float]:
     generated, fresh = generated + shift, fresh + shift
     classic = critic.train(real, generated, "CrossEntropy")
     wasserstein = critic.train(real, generated, "Wasserstein", rg.penalties.MaxGradient(1.0))
-    lipschitz = critic.steepest_slope(wasserstein, fresh_real, fresh)
+    lipschitz = wasserstein.steepest_slope(fresh_real, fresh)
 
-    def gradient(gan: rg.RatioGAN, objective: str) -> float:
+    def gradient(trained: critic.Trained, objective: str) -> float:
         """Of the generator's loss, with respect to θ."""
-        return analysis.slopes(lambda x: getattr(gan.loss, objective)(gan.discriminator(x)), fresh).mean()
+        return analysis.slopes(lambda x: getattr(trained.loss, objective)(trained.network(x)), fresh).mean()
 
     return {
-        "JS": critic.divergence(classic, fresh_real, fresh) / 2,
-        "W₁": critic.divergence(wasserstein, fresh_real, fresh) / lipschitz,
+        "JS": classic.divergence(fresh_real, fresh) / 2,
+        "W₁": wasserstein.divergence(fresh_real, fresh) / lipschitz,
         "JS, minimax": gradient(classic, "minimax"),
         "JS, log D trick": gradient(classic, "non_saturating"),
         "Wasserstein": gradient(wasserstein, "minimax") / lipschitz,

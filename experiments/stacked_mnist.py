@@ -11,7 +11,6 @@ from scipy.stats import entropy
 
 import ratio_gan as rg
 from ratio_gan import cli, files
-from ratio_gan.sampling import as_stored
 
 IMAGES, SAMPLES, MODES = 240_000, 25_600, 1000
 
@@ -38,7 +37,7 @@ def main(arguments: list[str]) -> None:
         raise SystemExit(status)
     gan = rg.load(run)
     print(f"The classifier's test accuracy is {digits.accuracy:.2%}. Of {SAMPLES:,} samples:")
-    sides = {"real": rg.data.load(data)[:SAMPLES], "generated": as_stored(gan, gan.latent(SAMPLES, 0))}
+    sides = {"real": rg.data.load(data)[:SAMPLES], "generated": gan.stored(gan.inputs(SAMPLES, 0))}
     for name, images in sides.items():
         modes, kl = coverage(np.stack([digits(images[..., channel]) for channel in range(3)], axis=1))
         print(f"  {name:10}{modes:6,} modes, KL {kl:.3f}")

@@ -18,11 +18,10 @@ from absl import app, flags
 
 from experiments.digits import Digits
 from experiments.parallel import ONE_THREAD
-from ratio_gan import files, marks
-from ratio_gan.estimation import auditing
+from ratio_gan import files
+from ratio_gan.audits import auditing
 from ratio_gan.reports import page, results
 from ratio_gan.reports.table import Table
-from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import SweepFolder
 
 PROGRAM = (sys.executable, "-m", "ratio_gan")
@@ -97,7 +96,7 @@ def summarise(out: Path) -> None:
     for name in SWEEPS:
         folder = SweepFolder(out / name)
         study = results.read(folder)
-        page.write(study, Destination(folder.report, marks.REPORT))
+        page.write(folder)
         shutil.copy(folder.report / "tables.md", kept / f"{name}.md")
         for run in study.runs:
             steps = list(run.curve("kid"))

@@ -7,14 +7,18 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ratio_gan import callbacks, data, errors, losses, metrics, networks, penalties
+    from ratio_gan import callbacks, data, errors, losses, metrics, networks, penalties, spaces
+    from ratio_gan.audits.auditing import audit
+    from ratio_gan.audits.critic import Critic
+    from ratio_gan.audits.refining import refine
     from ratio_gan.augmentation import Augmentation
-    from ratio_gan.estimation.auditing import audit
-    from ratio_gan.estimation.critic import Critic
-    from ratio_gan.estimation.estimator import RatioEstimator
-    from ratio_gan.estimation.refining import refine
     from ratio_gan.model import RatioGAN
+    from ratio_gan.plugins import register
+    from ratio_gan.ratios.estimator import RatioEstimator
+    from ratio_gan.reports.page import report
     from ratio_gan.runs.loading import load
+    from ratio_gan.runs.sweep import sweep
+    from ratio_gan.runs.training import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,16 +36,25 @@ __all__ = [
     "networks",
     "penalties",
     "refine",
+    "register",
+    "report",
+    "spaces",
+    "sweep",
+    "train",
 ]
 
 _HOMES = {
     "Augmentation": "augmentation",
-    "Critic": "estimation.critic",
-    "RatioEstimator": "estimation.estimator",
+    "Critic": "audits.critic",
+    "RatioEstimator": "ratios.estimator",
     "RatioGAN": "model",
-    "audit": "estimation.auditing",
+    "audit": "audits.auditing",
     "load": "runs.loading",
-    "refine": "estimation.refining",
+    "refine": "audits.refining",
+    "register": "plugins",
+    "report": "reports.page",
+    "sweep": "runs.sweep",
+    "train": "runs.training",
 }
 
 

@@ -2,11 +2,11 @@
 
 from ratio_gan.errors import InputError
 
-MODEL = 1  # a RatioGAN's configuration and state in a .keras file
-CHECKPOINT = 1  # the record added to that file
-RUN = 2  # config.json, metrics.jsonl and outcome.json
+MODEL = 2  # a RatioGAN's configuration and state in a .keras file
+CHECKPOINT = 2  # the record added to that file
+RUN = 2  # config.json, fit.json, metrics.jsonl and outcome.json
 SWEEP = 1
-EXPORT = 1
+EXPORT = 2
 ESTIMATOR = 1
 AUDIT = 1  # audit.json
 

@@ -93,12 +93,12 @@ def is_sample(path: Path) -> bool:
 
 
 _VERSIONED = b'"format_version"'
-_TABLES = "outcomes|fid|kid|w1|differences|prdc|online|audit|agreement|settings|runs"
+_TABLES = "outcomes|fid|kid|w1|differences|prdc|modes|online|audit|agreement|settings|runs"
 RUN = FolderKind(
     "a run",
     "config.json",
     (_VERSIONED, b'"ratio_gan"'),
-    r"metrics\.jsonl|outcome\.json|curves\.png|checkpoints|samples|tensorboard|saved_model|audit|report",
+    r"metrics\.jsonl|(outcome|fit)\.json|curves\.png|checkpoints|samples|tensorboard|saved_model|audit|report",
 )
 SWEEP = FolderKind("a sweep", "sweep.json", (_VERSIONED, b'"--equal"'), "report")
 AUDIT = FolderKind("an audit", "audit.json", (_VERSIONED, b'"critic_steps"'), r"audit\.png")

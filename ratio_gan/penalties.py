@@ -1,14 +1,15 @@
 """Regularisers of the discriminator."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import keras
 from keras import ops
 
-from ratio_gan import backend
+from ratio_gan import backend, parts
 from ratio_gan.backend import Tensor
 from ratio_gan.errors import InputError, unknown
 
@@ -34,14 +35,20 @@ class Judge:
     def raw(self, samples: Tensor) -> Tensor:
         return self.network(samples if self.labels is None else (samples, self.labels))
 
+    def gradient(self, samples: Tensor, on: str = "link") -> Tensor:
+        """∇ₓ D(xᵢ) for each sample, or that of the `"raw"` output. It can be differentiated again."""
+        return backend.input_gradient(lambda x: self.link(self.raw(x)) if on == "link" else self.raw(x), samples)[1]
+
     def of_rows(self, rows: Tensor) -> Self:
         """The judge of a batch made of these rows of the present one."""
         return self if self.labels is None else dataclasses.replace(self, labels=ops.take(self.labels, rows, axis=0))
 
 
-@dataclasses.dataclass(frozen=True)
-class Penalty:
-    """A term added to the discriminator's loss. Its dataclass fields are its configuration."""
+class Penalty(parts.Part):
+    """A term added to the discriminator's loss. Penalties add up: `R1(1) + R2(1)`, or a list of them.
+
+    A subclass defines `__call__`, `constrain` or both. If it has an argument named `weight`, that is its λ.
+    """
 
     def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
         """The term's value. `mix` holds one uniform draw per sample, shaped to broadcast over it."""
@@ -50,17 +57,42 @@ class Penalty:
     def constrain(self, weights: Sequence[keras.Variable]) -> None:
         """Acts on the discriminator's weights after each update."""
 
-    def get_config(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+    def terms(self) -> Sequence["Penalty"]:
+        return [self]
 
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config)
+    def __add__(self, other: "Penalty") -> "Sum":
+        return Sum([*self.terms(), *other.terms()])
+
+    def __str__(self) -> str:
+        return parts.written(type(self).__name__, self.arguments())
 
 
 @serializable
 class NoPenalty(Penalty):
     """Leaves the discriminator free."""
+
+
+@serializable
+class Sum(Penalty):
+    def __init__(self, penalties: Sequence[Penalty]) -> None:
+        self.penalties = list(penalties)
+
+    def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
+        return sum((penalty(judge, real, generated, mix) for penalty in self.penalties), ops.zeros(()))
+
+    def constrain(self, weights: Sequence[keras.Variable]) -> None:
+        for penalty in self.penalties:
+            penalty.constrain(weights)
+
+    def terms(self) -> Sequence[Penalty]:
+        return self.penalties
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(keras.saving.deserialize_keras_object(config["penalties"]))
+
+    def __str__(self) -> str:
+        return " + ".join(map(str, self.penalties))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +106,7 @@ class GradientPenalty(Penalty):
 
     weight: float = 10.0
     on: str = "link"
+    squared_share: ClassVar[float | None] = None  # of λ·‖∇D‖², in a penalty of that form
 
     def __post_init__(self) -> None:
         if not 0 <= self.weight < math.inf:
@@ -83,17 +116,14 @@ class GradientPenalty(Penalty):
 
     def squared_slopes(self, judge: Judge, x: Tensor) -> Tensor:
         """‖∇ₓ D(xᵢ)‖² for each sample."""
-
-        def output(x: Tensor) -> Tensor:
-            return judge.link(judge.raw(x)) if self.on == "link" else judge.raw(x)
-
-        _, gradient = backend.input_gradient(output, x)
-        return ops.sum(ops.square(gradient), axis=tuple(range(1, ops.ndim(x))))
+        return ops.sum(ops.square(judge.gradient(x, self.on)), axis=tuple(range(1, ops.ndim(x))))
 
 
 @serializable
 class MaxGradient(GradientPenalty):
     """λ · maxᵢ ‖∇ₓ D(x̂ᵢ)‖², with x̂ᵢ a uniform mix of a real and a generated sample (Zhou et al., 2019)."""
+
+    squared_share = 1.0
 
     def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
         mixed = _between(real, generated, mix)
@@ -127,6 +157,8 @@ class WGANGP(GradientPenalty):
 class R1(GradientPenalty):
     """λ/2 · E_f ‖∇ₓ D(x)‖², on real samples (Mescheder et al., 2018)."""
 
+    squared_share = 0.5
+
     def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
         return self.weight / 2 * ops.mean(self.squared_slopes(judge, real))
 
@@ -134,6 +166,8 @@ class R1(GradientPenalty):
 @serializable
 class R2(GradientPenalty):
     """λ/2 · E_g ‖∇ₓ D(y)‖², on generated samples."""
+
+    squared_share = 0.5
 
     def __call__(self, judge: Judge, real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:
         return self.weight / 2 * ops.mean(self.squared_slopes(judge, generated))
@@ -153,6 +187,29 @@ class WeightClipping(Penalty):
     def constrain(self, weights: Sequence[keras.Variable]) -> None:
         for weight in weights:
             weight.assign(ops.clip(weight, -self.limit, self.limit))
+
+
+for _name, _kind in {
+    "max": MaxGradient,
+    "gp": WGANGP,
+    "gp_one_sided": functools.partial(WGANGP, one_sided=True),
+    "r1": R1,
+    "r2": R2,
+    "clip": WeightClipping,
+    "none": NoPenalty,
+}.items():
+    parts.PENALTIES.add(_kind, _name)  # type: ignore[arg-type]
+
+
+def get(identifier: str | Penalty | Sequence[str | Penalty] | None, **offered: Any) -> Penalty:
+    """The penalty of a name, as in "max" or "r1(0.5)", or the sum of several. Names get the `offered` arguments."""
+    if isinstance(identifier, Penalty):
+        return identifier
+    given = parts.split(identifier) if isinstance(identifier, str) else identifier or ["none"]
+    if not (isinstance(given, list | tuple) and all(isinstance(one, str | Penalty) for one in given)):
+        raise InputError(f"A penalty is a name, an instance of rg.penalties.Penalty or a list, not {identifier!r}.")
+    made = [parts.PENALTIES.make(one, **offered) if isinstance(one, str) else one for one in given]
+    return functools.reduce(Penalty.__add__, made)
 
 
 def _between(real: Tensor, generated: Tensor, mix: Tensor) -> Tensor:

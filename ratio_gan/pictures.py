@@ -1,26 +1,28 @@
-"""Samples as pictures, and pictures as PNG files."""
+"""Samples as pictures, and pictures as PNG files. Matplotlib is slow to import, so only plots do."""
 
 import io
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
 from PIL import Image, PngImagePlugin
 
 from ratio_gan import limits, marks
-from ratio_gan.data.samples import as_pixels, is_image
 from ratio_gan.errors import InputError
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 GAP, DPI = 2, 110
+_TRACES, _CHANNELS = 6, 4
 
 
-def png(picture: Image.Image | Figure, mark: bytes = marks.PICTURE) -> bytes:
+def png(picture: "Image.Image | Figure", mark: bytes = marks.PICTURE) -> bytes:
     """The content of a PNG file that has the program's mark."""
     chunks, stream = PngImagePlugin.PngInfo(), io.BytesIO()
     chunks.add(marks.PNG_CHUNK, mark)
-    (_rendered(picture) if isinstance(picture, Figure) else picture).save(stream, "PNG", pnginfo=chunks)
+    (picture if isinstance(picture, Image.Image) else _rendered(picture)).save(stream, "PNG", pnginfo=chunks)
     return stream.getvalue()
 
 
@@ -32,14 +34,9 @@ def check_grid(count: int, shape: Sequence[int]) -> None:
         )
 
 
-def picture(samples: np.ndarray, real: np.ndarray | None = None) -> Image.Image:
-    """A grid of images, or a scatter plot of vectors over the `real` ones."""
-    return grid(samples) if is_image(samples.shape[1:]) else scatter(samples, real)
-
-
-def grid(images: np.ndarray, columns: int | None = None) -> Image.Image:
-    """The images in rows, pixel for pixel, with white lines between them."""
-    pixels = as_pixels(images)
+def grid(pixels: np.ndarray, columns: int | None = None) -> Image.Image:
+    """uint8 images in rows, pixel for pixel, with white lines between them. Of over four channels, the first three."""
+    pixels = pixels if pixels.shape[3] <= 4 else pixels[..., :3]
     count, height, width, channels = pixels.shape
     columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
@@ -49,11 +46,11 @@ def grid(images: np.ndarray, columns: int | None = None) -> Image.Image:
     return Image.fromarray(sheet[..., 0] if channels == 1 else sheet)
 
 
-def scatter(vectors: np.ndarray, real: np.ndarray | None = None, name: str = "generated") -> Image.Image:
+def scatter(vectors: np.ndarray, real: np.ndarray | None = None) -> Image.Image:
     """The first two columns, or a histogram if there is only one."""
-    figure = Figure(figsize=(5, 5), layout="constrained")
+    figure = _figure(5, 5)
     axes = figure.subplots()
-    for label, points, colour in (("real", real, "0.65"), (name, vectors, "C0")):
+    for label, points, colour in (("real", real, "0.65"), ("samples", vectors, "C0")):
         if points is None:
             continue
         if points.shape[1] == 1:
@@ -66,7 +63,30 @@ def scatter(vectors: np.ndarray, real: np.ndarray | None = None, name: str = "ge
     return _rendered(figure)
 
 
-def _rendered(figure: Figure) -> Image.Image:
+def traces(signals: np.ndarray, real: np.ndarray | None = None) -> Image.Image:
+    """The first few signals along their first axis, a panel for each of the first channels, beside the real ones."""
+    sides = {"samples": signals} if real is None else {"real": real, "samples": signals}
+    channels = min(_CHANNELS, math.prod(signals.shape[2:]))
+    figure = _figure(3.5 * len(sides), 1 + 1.5 * channels)
+    panels = figure.subplots(channels, len(sides), sharex=True, sharey="row", squeeze=False)
+    for column, (label, side) in zip(panels.T, sides.items(), strict=True):
+        column[0].set_title(label)
+        for channel, axes in enumerate(column):
+            axes.plot(side[:_TRACES].reshape(*side[:_TRACES].shape[:2], -1)[..., channel].T, linewidth=1)
+    for channel, axes in enumerate(panels[:, 0]):
+        axes.set_ylabel(f"channel {channel}")
+    return _rendered(figure)
+
+
+def _figure(width: float, height: float) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def _rendered(figure: "Figure") -> Image.Image:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     figure.set_dpi(DPI)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()

@@ -1,18 +1,17 @@
 """The interface that a model in training and an exported one share."""
 
-import importlib.util
 import operator
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from ratio_gan import limits, noise
+from ratio_gan import limits, noise, storage
 from ratio_gan.data.classes import Classes
-from ratio_gan.data.samples import Labelled, as_float, as_pixels, is_image, select, subset, unlabelled
 from ratio_gan.errors import InputError
+from ratio_gan.samples import Batch, Samples
+from ratio_gan.spaces import Space
 
 BATCH = 128
 MAX_SEED = 2**31 - 1
@@ -22,38 +21,38 @@ class Sampler:
     """Anything that turns seeded noise, or samples of an origin data set, into samples.
 
     Attributes:
-        classes: Those of a conditional model, whose inputs are then tuples of noise and labels.
-        takes_origin: Whether the generator's inputs are origin samples and not noise.
-        origin: Those samples. They are not saved with a model, so set this after loading one.
+        space: What its samples are.
         step: How far the generator was trained, where that is known.
+        classes: Those of a conditional model, whose inputs are then tuples of noise and labels.
+        origin_space: What its inputs are, if they are origin samples and not noise.
+        origin: Those samples. They are not saved with a model, so set this after loading one.
     """
 
-    sample_shape: tuple[int, ...]
+    space: Space
     latent_shape: tuple[int, ...]
     step: Any
     classes: Classes | None = None
-    takes_origin = False
+    origin_space: Space | None = None
     origin: np.ndarray | None = None
 
-    def latent(self, count: int, seed: int, label: str | int | None = None) -> Labelled:
-        """The inputs behind `sample(count, seed, label)`. There are no more of them than an origin has."""
-        label = None if label is None else self.require_classes().index(label)
-        if self.takes_origin:
-            return self.as_inputs(subset(self.require_origin(), count, check_seed(seed)))
-        limits.check_count(count, "The count of samples")
-        limits.check_array((count, *self.latent_shape), 4, f"The noise for {count:,} samples")
-        limits.check_array((count, *self.sample_shape), 1, f"{count:,} samples")
-        latent = noise.normal((count, *self.latent_shape), check_seed(seed))
-        if not self.classes:
-            return latent
-        return latent, self.classes.draw(count, seed) if label is None else np.full(count, label, np.int32)
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return self.space.shape
 
-    def generate(self, latent: Labelled) -> np.ndarray:
+    @property
+    def takes_origin(self) -> bool:
+        return self.origin_space is not None
+
+    def encoded(self, latent: Any) -> Any:
+        """From tensors of encoded inputs to a tensor of encoded samples, for use inside a graph."""
+        raise NotImplementedError
+
+    def generate(self, latent: Samples | Batch) -> np.ndarray:
         """The samples for these inputs."""
         raise NotImplementedError
 
     def sample(self, count: int, seed: int = 0, label: str | int | None = None) -> np.ndarray:
-        """float32 samples in the data's own range. A larger count extends a smaller one of the same seed.
+        """Samples in the data's own range. A larger count extends a smaller one of the same seed.
 
         A conditional model makes the class that `label` names or numbers, or else each as often as the data had it.
         """
@@ -63,23 +62,44 @@ class Sampler:
             raise InputError(f"The origin has {len(self.require_origin()):,} samples, so it cannot give {count:,}.")
         return self.generate(self.latent(count, seed, label))
 
-    def as_inputs(self, latent: Labelled) -> Labelled:
-        """float32, with origin samples scaled as data is."""
-        if self.takes_origin:
-            return as_float(latent, self.latent_shape, "takes")
-        return self.with_checked_labels(np.asarray(unlabelled(latent), np.float32), latent)
+    def latent(self, count: int, seed: int, label: str | int | None = None) -> Samples:
+        """The inputs behind `sample(count, seed, label)`. There are no more of them than an origin has."""
+        return self.inputs(count, seed, label).plain
 
-    def as_samples(self, batch: Labelled) -> Labelled:
-        """Real or generated samples as the discriminator takes them."""
-        return self.with_checked_labels(as_float(unlabelled(batch), self.sample_shape), batch)
-
-    def with_checked_labels(self, values: np.ndarray, batch: Labelled) -> Labelled:
-        """`values`, beside the labels of `batch` if this model has classes."""
+    def inputs(self, count: int, seed: int, label: str | int | None = None) -> Batch:
+        """`latent`, as a batch."""
+        label = None if label is None else self.require_classes().index(label)
+        if space := self.origin_space:
+            chosen = Batch(self.require_origin()).subset(count, check_seed(seed))
+            return Batch(space.decode(space.encode(chosen.values, "takes")))
+        limits.check_count(count, "The count of samples")
+        limits.check_array((count, *self.latent_shape), 4, f"The noise for {count:,} samples")
+        limits.check_array((count, *self.sample_shape), self.space.item_bytes, f"{count:,} samples")
+        latent = noise.normal((count, *self.latent_shape), check_seed(seed))
         if not self.classes:
-            return values
-        if not isinstance(batch, tuple):
+            return Batch(latent)
+        return Batch(latent, self.classes.draw(count, seed) if label is None else np.full(count, label, np.int32))
+
+    def stored(self, inputs: Batch) -> np.ndarray:
+        """The samples as files hold them. Images are rounded to 8 bits a part at a time, to save memory."""
+        return in_batches(lambda part: self.space.stored(self.generate(part)), inputs, 8 * BATCH)
+
+    def encode_inputs(self, latent: Samples | Batch) -> Batch:
+        batch, space = self.with_own_labels(latent), self.origin_space
+        return batch.with_values(space.encode(batch.values, "takes") if space else batch.values.astype(np.float32))
+
+    def encode_samples(self, samples: Samples | Batch) -> Batch:
+        """Real or generated samples as the discriminator takes them."""
+        batch = self.with_own_labels(samples)
+        return batch.with_values(self.space.encode(batch.values))
+
+    def with_own_labels(self, given: Samples | Batch) -> Batch:
+        """With checked labels if this model has classes, and otherwise with none."""
+        if not self.classes:
+            return Batch.of(given, labelled=False)
+        if (batch := Batch.of(given)).labels is None:
             raise InputError("This model is conditional. Give it a tuple of the array and its labels.")
-        return values, self.classes.check(batch[1], len(values))
+        return Batch(batch.values, self.classes.check(batch.labels, len(batch)))
 
     def require_classes(self) -> Classes:
         if not self.classes:
@@ -95,35 +115,17 @@ class Sampler:
         return self.origin
 
     def export(self, filepath: str | Path, format: str | None = None, *, overwrite: bool = False) -> None:
-        """Writes `call` to load without this package: as `onnx` (.onnx), `litert` (.tflite) or else `saved_model`.
+        """Writes it to load without this package: as `onnx` (.onnx), `litert` (.tflite) or else `saved_model`.
 
         An earlier export is replaced, and any other file only with `overwrite`.
         """
-        exports().write(self, exports().destination(filepath, format, overwrite))
+        exports = storage.exporter()
+        exports.write(self, exports.destination(filepath, format, overwrite))
 
 
-def can_export() -> bool:
-    return importlib.util.find_spec("tensorflow") is not None
-
-
-def exports() -> ModuleType:
-    """The module that writes and opens exports. Nothing else needs TensorFlow under JAX."""
-    if not can_export():
-        raise InputError("Writing or opening an export needs TensorFlow: pip install tensorflow")
-    return importlib.import_module("ratio_gan.export")
-
-
-def as_stored(sampler: Sampler, latent: Labelled) -> np.ndarray:
-    """The samples as files hold them: images are rounded to 8 bits, a batch at a time to save memory."""
-    if not is_image(sampler.sample_shape):
-        return sampler.generate(latent)
-    return in_batches(lambda batch: as_pixels(sampler.generate(batch)), latent)
-
-
-def in_batches(function: Callable[[Labelled], Any], inputs: Labelled, size: int = BATCH) -> np.ndarray:
+def in_batches(function: Callable[[Any], Any], inputs: Batch | np.ndarray, size: int = BATCH) -> np.ndarray:
     """`function` of all the inputs, computed `size` at a time."""
-    starts = range(0, len(unlabelled(inputs)), size)
-    return np.concatenate([np.asarray(function(select(inputs, slice(start, start + size)))) for start in starts])
+    return np.concatenate([np.asarray(function(inputs[start : start + size])) for start in range(0, len(inputs), size)])
 
 
 def check_seed(seed: int) -> int:
@@ -132,17 +134,17 @@ def check_seed(seed: int) -> int:
     return operator.index(seed)
 
 
-def interpolate(latent: Labelled, frames: int) -> Labelled:
+def interpolate(inputs: Batch, frames: int) -> Batch:
     """`frames` inputs from each one to the next, both included.
 
     The weights are a cosine and a sine, under which every frame is standard normal, as the ends are.
     Each path keeps the label that it starts with.
     """
-    if isinstance(latent, tuple):
-        return interpolate(latent[0], frames), np.repeat(latent[1][:-1], frames)
+    latent = inputs.values
     if len(latent) < 2:
         raise InputError("An interpolation needs at least 2 samples to move between.")
     limits.check_array((len(latent) - 1, frames, *latent.shape[1:]), 4, "The noise of this interpolation")
     angle = np.linspace(0, np.pi / 2, frames).reshape(-1, *[1] * (latent.ndim - 1))
     paths = np.cos(angle) * latent[:-1, None] + np.sin(angle) * latent[1:, None]
-    return paths.reshape(-1, *latent.shape[1:]).astype(np.float32)
+    labels = None if inputs.labels is None else np.repeat(inputs.labels[:-1], frames)
+    return Batch(paths.reshape(-1, *latent.shape[1:]).astype(np.float32), labels)

@@ -83,7 +83,7 @@ def test_both_sides_are_changed_and_the_generator_learns_through_it():
     white = keras.layers.Dense(64, "sigmoid", kernel_initializer="zeros", bias_initializer="ones")
     generator = keras.Sequential([keras.Input((2,)), white, keras.layers.Reshape((8, 8, 1))])
     discriminator = keras.Sequential([keras.Input((8, 8, 1)), Spy(), keras.layers.Flatten(), keras.layers.Dense(1)])
-    gan = rg.RatioGAN(generator, discriminator, augmentation=rg.Augmentation(1.0))
+    gan = rg.RatioGAN(generator, discriminator, augmentation=rg.Augmentation(1.0), samplewise=False)
     gan.compile(penalty=None, run_eagerly=True)
     gan.train_on_batch(np.ones((4, 8, 8, 1)))
     assert len(seen) == 3 and all((batch == 0.5).any(axis=(1, 2, 3)).all() for batch in seen)

@@ -21,7 +21,9 @@ def blocks(page, language):
 def shortened(monkeypatch):
     fit, scorer = rg.RatioGAN.fit, rg.metrics.Scorer.__init__
     monkeypatch.setattr(rg.RatioGAN, "fit", lambda *given, **options: fit(*given, **{**options, "max_steps": 2}))
-    monkeypatch.setattr(rg.metrics.Scorer, "__init__", lambda self, real, _=0, *rest: scorer(self, real, 3, *rest))
+    monkeypatch.setattr(
+        rg.metrics.Scorer, "__init__", lambda self, real, _=0, *rest, **more: scorer(self, real, 3, *rest, **more)
+    )
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem)
@@ -45,5 +47,5 @@ def test_links_lead_somewhere_and_commands_parse(page):
         program, *words = shlex.split(line, comments=True)
         if program == "ratio-gan" and "--help" not in words:
             assert words[0] in COMMANDS
-            command = _module(words[0])
-            command.Flags(**flags.parse(command.Flags, words[1:]))
+            options = flags.options_of(_module(words[0]))
+            options(**{name: value for name, value in flags.parse(options, words[1:]).items() if name != "plugin"})

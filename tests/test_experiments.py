@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import ratio_gan as rg
 from experiments import known_answers, moving_apart, paper, stacked_mnist, study, study_answers
+from ratio_gan.runs.settings import Shared
+from ratio_gan.runs.stored import StoredRun
+from ratio_gan.storage.folder import RunFolder
+from ratio_gan.storage.logs import read_rows
 from tests.helpers import ROOT
 from tests.losses.table import WITH_RATIO
 
@@ -58,7 +63,13 @@ def test_the_reduced_study_runs():
     study.run("x.npz", "x.npz", Path("out"), [*flags.split(), "--features=keras:out/digits.keras"], jobs=1)
     with Path("out/results/scores.csv").open() as stream:
         scores = {row["sweep"]: (float(row["kid"]), row["full_audit_js"]) for row in csv.DictReader(stream)}
-    assert list(scores) == list(study.SWEEPS) and scores["mnist"] == scores["mnist_effective"]
+    assert list(scores) == list(study.SWEEPS)
+    # The study copies a run where two sweeps ask for the same one. A sweep of its own must give that run's score.
+    stored = StoredRun.read(RunFolder("out/mnist_effective/A1a_weight-10_seed-0"))
+    shared = {name: getattr(stored.settings, name) for name in stored.given if hasattr(Shared, name) or name == "data"}
+    rg.sweep(**shared, sweep_dir="own", losses="A1a", penalty_weights=10, seeds=0, equal="effective")
+    [row] = read_rows(Path("own/A1a_weight-10_seed-0/metrics.jsonl"))
+    assert row["kid"] == pytest.approx(scores["mnist_effective"][0], rel=1e-3)
     assert float(scores["mnist"][1]) > 0.1
     assert "| beta\\_1 | 0.5 |" in Path("out/results/mnist_momentum.md").read_text()
 

@@ -37,11 +37,12 @@ def measure_step(source: str, steps: int = 100) -> str:
     import ratio_gan as rg
     from ratio_gan.model.feed import Feed
     from ratio_gan.runs.building import build
-    from ratio_gan.runs.settings import resolve
+    from ratio_gan.runs.preparation import resolve
 
-    samples = rg.data.load(source)
-    settings = resolve({"data": source, "run_dir": ""}, samples.shape[1:])
-    gan = build(settings, samples)
+    dataset = rg.data.read(source)
+    samples = dataset.samples
+    settings = resolve({"data": source, "run_dir": ""}, dataset)
+    gan = build(settings, dataset)
     gan.fit(samples, batch_size=settings.batch_size, steps_per_epoch=5, verbose=0)
     start = time.perf_counter()
     gan.fit(samples, batch_size=settings.batch_size, steps_per_epoch=steps, verbose=0)

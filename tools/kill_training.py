@@ -5,7 +5,10 @@
 Every other kill lands while a checkpoint is being written. The rest land at a random moment.
 """
 
+import contextlib
+import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -23,9 +26,9 @@ SETTINGS = "--data=fashion-mini --width=4 --batch_size=16 --eval_samples=0 --log
 STEPS_PER_KILL = 60
 
 
-def start(run: Path, steps: int) -> subprocess.Popen:
+def start(run: Path, steps: int, stderr: int = subprocess.DEVNULL) -> subprocess.Popen:
     command = [sys.executable, "-m", "ratio_gan", "train", *SETTINGS.split(), f"--steps={steps}", f"--run_dir={run}"]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=stderr)
 
 
 def wait_for(condition: Callable[[], object], process: subprocess.Popen) -> None:
@@ -40,16 +43,29 @@ def checkpoints(run: Path) -> list[Path]:
 
 
 def is_saving(run: Path) -> bool:
-    return any(run.glob("checkpoints/.writing-*/*/*.keras"))
+    with contextlib.suppress(FileNotFoundError):  # the save has just ended
+        return any(run.glob("checkpoints/.writing-*/*/*.keras"))
+    return False
 
 
 def kill_once(run: Path, steps: int, in_save: bool, delay: float) -> bool:
     """Lets the run pass a checkpoint, then kills it. Returns whether it left a half-written one."""
     before, process = checkpoints(run)[-1:], start(run, steps)
+
+    def is_frozen_in_save() -> bool:
+        """A save is brief, so the process is frozen to make sure that the kill falls inside one."""
+        if not is_saving(run):
+            return False
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        if not (is_inside := is_saving(run)):
+            process.send_signal(signal.SIGCONT)
+        return is_inside
+
     try:
         wait_for(lambda: checkpoints(run)[-1:] != before and checkpoints(run)[-1].stem != f"step-{0:09}", process)
         if in_save:
-            wait_for(lambda: is_saving(run), process)
+            wait_for(is_frozen_in_save, process)
         else:
             time.sleep(delay)
     finally:

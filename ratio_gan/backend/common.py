@@ -20,11 +20,16 @@ def frozen(values: Iterable[tuple[keras.Variable, Any]] = ()) -> keras.Stateless
     return scope
 
 
+def layers_of(network: keras.Layer) -> list[keras.Layer]:
+    """Itself and all the layers within it, at any depth."""
+    return network._flatten_layers()
+
+
 @contextlib.contextmanager
 def overridden(network: keras.Layer, kind: type, **attributes: Any) -> Iterator[None]:
     """Sets attributes of the network's layers of one kind, for a trace. What is saved does not change."""
     with contextlib.ExitStack() as stack:
-        for layer in network._flatten_layers():
+        for layer in layers_of(network):
             for name, value in attributes.items() if isinstance(layer, kind) else ():
                 stack.callback(setattr, layer, name, getattr(layer, name))
                 setattr(layer, name, value)
@@ -36,10 +41,18 @@ def in_float32(network: keras.Layer) -> contextlib.AbstractContextManager:
     return overridden(network, keras.Layer, dtype_policy="float32")
 
 
-def as_arrays(batch: Any) -> Any:
-    if isinstance(batch, tuple):
-        return np.asarray(batch[0], np.float32), np.asarray(batch[1], np.int32)
-    return np.asarray(batch, np.float32)
+def as_arrays(structure: Any) -> Any:
+    """NumPy arrays of the types that graphs take: int32 and float32."""
+    arrays = keras.tree.map_structure(np.asarray, structure)
+    return keras.tree.map_structure(
+        lambda x: x.astype("int32" if x.dtype.kind in "iu" else "float32", copy=False), arrays
+    )
+
+
+def restored_epoch(model: keras.Model) -> int | None:
+    """The epoch at which Keras's BackupAndRestore asks training to start. Reading it clears it."""
+    epoch, model._initial_epoch = getattr(model, "_initial_epoch", None), None
+    return epoch
 
 
 def check_divisible(batch_sizes: Iterable[int], replicas: int) -> None:

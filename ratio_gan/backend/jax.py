@@ -4,7 +4,7 @@ Under DataParallel a step sees the global batch, so there is nothing to reduce b
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -94,7 +94,7 @@ def replica_count() -> int:
     return 1
 
 
-class Replicas:
+class JaxReplicas:
     is_chief = True
 
     def __init__(self) -> None:
@@ -104,7 +104,11 @@ class Replicas:
     def scope(self) -> contextlib.AbstractContextManager:
         return self._distribution.scope() if self._distribution else contextlib.nullcontext()
 
-    def step_function(self, model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def check_compiler(self, jit_compile: bool | str) -> None:
+        if jit_compile is False:
+            raise InputError("JAX always compiles the step. To do without, give run_eagerly=True.")
+
+    def step_function(self, model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Iterable[Any]], np.ndarray]:
         owners = (model, *model.metrics, *model.optimizer.optimizers)
         graph = stateful(step, [variable for owner in owners for variable in owner.variables])
 
@@ -113,7 +117,7 @@ class Replicas:
             with jax.disable_jit(bool(model.run_eagerly)):
                 return graph(jax.tree.map(self._shard, batches))
 
-        return call
+        return lambda steps: np.array([call(batches) for batches in steps])
 
     def agree(self, number: int) -> bool:
         return True
@@ -121,6 +125,9 @@ class Replicas:
     def _shard(self, batch: np.ndarray) -> Tensor:
         layout = self._distribution and self._distribution.get_data_layout(batch.shape).backend_layout
         return jax.device_put(batch, layout)
+
+
+Replicas = JaxReplicas
 
 
 def strategy_scope(name: str) -> contextlib.AbstractContextManager:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from ratio_gan.backend import cpu_kernels
-from ratio_gan.backend.common import Tensor, as_arrays, check_divisible, overridden
+from ratio_gan.backend.common import Tensor, as_arrays, check_divisible, layers_of, overridden
 from ratio_gan.errors import InputError
 
 float64 = contextlib.nullcontext  # a scope in which float64 is available
@@ -50,7 +50,7 @@ def apply(optimizer: keras.Optimizer, gradients: Sequence[Tensor], variables: Se
 
 
 def compiled(function: Callable[[Any], Any], variables: Sequence[keras.Variable]) -> Callable[[Any], Any]:
-    """`function` of one float32 batch, with any labels, which reads these variables, as a graph."""
+    """`function` of a structure of arrays of any length, which reads these variables, as a graph."""
 
     @functools.cache
     def graph(signature: Any) -> Callable[[Any], Any]:
@@ -103,7 +103,7 @@ def _own_noise(model: keras.Model, replicas: int) -> Iterator[None]:
         return seed + tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, seed.dtype) * [1 << 20, 0]
 
     with contextlib.ExitStack() as stack:
-        for source in {source for layer in model._flatten_layers() for source in layer._seed_generators}:
+        for source in {source for layer in layers_of(model) for source in layer._seed_generators}:
             if replicas > 1:
                 source.next = functools.partial(folded, source.next)
                 stack.callback(delattr, source, "next")
@@ -112,10 +112,10 @@ def _own_noise(model: keras.Model, replicas: int) -> Iterator[None]:
 
 def replica_count() -> int:
     """Inside a step, the number of shares like its own that make up the global batch."""
-    return tf.distribute.get_strategy().num_replicas_in_sync
+    return 1 if tf.distribute.in_cross_replica_context() else tf.distribute.get_strategy().num_replicas_in_sync
 
 
-class Replicas:
+class TensorFlowReplicas:
     """The devices of the strategy in whose scope this is made.
 
     Attributes:
@@ -132,8 +132,15 @@ class Replicas:
         is_default = self._strategy is tf.distribute.get_strategy()
         return contextlib.nullcontext() if is_default else self._strategy.scope()
 
-    def step_function(self, model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """`step` of a structure of global batches, of which each replica gets its share."""
+    def check_compiler(self, jit_compile: bool | str) -> None:
+        if jit_compile is True and self.count > 1:
+            raise InputError("jit_compile=True takes one replica: they cannot meet inside XLA. Leave it out.")
+
+    def step_function(self, model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Iterable[Any]], np.ndarray]:
+        """Takes `step` for each of several structures of global batches, and stacks its results.
+
+        Each replica gets its share of a batch. Nothing is read back until the last step has been started.
+        """
         # Replicas must not meet inside a nested graph, so only a lone one's step is given to XLA whole.
         xla = bool(model.jit_compile) and self.count == 1
 
@@ -147,9 +154,9 @@ class Replicas:
 
         graph = run if model.run_eagerly else _graph(run, jit_compile=xla)
 
-        def call(batches: Any) -> Any:
+        def call(steps: Iterable[Any]) -> np.ndarray:
             try:
-                return graph(self._shares(batches))
+                return np.array([graph(self._shares(batches)) for batches in steps])
             except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:
                 raise OSError("Another worker is out of reach. Start all the workers again to resume.") from error
 
@@ -170,6 +177,9 @@ class Replicas:
             return tf.nest.map_structure(lambda batch: tf.constant(np.split(batch, self.count)[index]), batches)
 
         return self._strategy.experimental_distribute_values_from_function(share)
+
+
+Replicas = TensorFlowReplicas
 
 
 def strategy_scope(name: str) -> contextlib.AbstractContextManager:

@@ -12,19 +12,21 @@ from typing import Any, NoReturn
 import keras
 import numpy as np
 
+from ratio_gan import spaces
+from ratio_gan.callbacks import recording
 from ratio_gan.callbacks.periodic import Logs
-from ratio_gan.data.samples import digest
 from ratio_gan.errors import DivergedError, InputError
 from ratio_gan.model.loop import Loop, Position
 from ratio_gan.storage.checkpoints import Checkpoints
-from ratio_gan.storage.folder import Outcome, RunFolder, locked, refuse_changes
+from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
 from ratio_gan.storage.logs import drop_rows_after
 
 
 class Checkpoint(keras.callbacks.Callback):
     """Keeps checkpoints in `run_dir`, and makes the same `fit` call continue from the latest.
 
-    More epochs extend a finished fit; other changes are refused. Ctrl-C and SIGTERM save before they
+    More epochs extend a finished fit, and a new learning rate is taken and recorded. Other changes are refused.
+    Ctrl-C and SIGTERM save before they
     take effect. A loss or weight that is not finite raises `DivergedError` and is never saved.
 
     Args:
@@ -43,7 +45,7 @@ class Checkpoint(keras.callbacks.Callback):
 
     @contextlib.contextmanager
     def attach(self, loop: Loop) -> Iterator[None]:
-        self.loop, self._settings = loop, _describe(loop)
+        self.loop, self._settings = loop, recording.describe(loop)
         self._best: dict[str, Any] | None = None
         self._busy, self._pending_signal = False, 0
         self._writes = self.model.replicas.is_chief
@@ -55,30 +57,28 @@ class Checkpoint(keras.callbacks.Callback):
                 self._save(loop.position)
             if not self.model.replicas.agree(self.model.step):
                 raise InputError(f"The workers found different checkpoints. All must see the chief's {self.run.path}.")
-            if self._writes and self.run.read_outcome():
-                self.run.outcome.unlink()
-            with self._catching_signals():
+            concluding = recording.concluding(self.run, loop) if self._writes else contextlib.nullcontext()
+            with self._catching_signals(), concluding:
                 try:
                     yield
-                except DivergedError as error:
-                    self._conclude(Outcome(error.step, diverged=True))
-                    raise
                 except (KeyboardInterrupt, SystemExit):
                     if self._pending_signal and self._saved_step != self.model.step:
                         self._save(loop.position)
                     raise
-            self._conclude(Outcome(self.model.step))
 
-    def _conclude(self, outcome: Outcome) -> None:
+    def steps_until_due(self) -> float:
+        return self.every - self.model.step % self.every if self.every else math.inf
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         if self._writes:
-            self.run.write_outcome(outcome)
+            recording.begin(self.run, self.loop, self._settings)
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         self._busy = True
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
-        if not math.isfinite(logs["loss"]):
-            raise DivergedError(self.model.step)
+        if self.loop.diverged_at is not None:
+            raise DivergedError(self.loop.diverged_at)
         if self._is_due() and not self.loop.is_end_of_epoch():
             self._save(self.loop.position)
         self._release()
@@ -107,14 +107,14 @@ class Checkpoint(keras.callbacks.Callback):
             "means": {mean.name: [float(part.numpy()) for part in mean.variables] for mean in self.model.metrics},
             "best": self._best,
             "settings": self._settings,
+            "space": self.model.space.get_config(),
         }
         if self._writes:
             self.store.save(self.model, record, is_best)
         self._saved_step = step
 
     def _restore(self, path: Path, record: dict[str, Any]) -> None:
-        if self.model.step:  # a callback may have lowered the rates of a model that has trained
-            self._settings.pop("learning_rates")
+        rates, is_new = self._settings.pop("learning_rates"), self.model.step == 0
         refuse_changes(self.run.path, record["settings"], self._settings)
         if self.model.step > record["step"]:
             raise InputError(
@@ -122,15 +122,29 @@ class Checkpoint(keras.callbacks.Callback):
                 f"({record['step']}). Build it anew to resume from there, or use a new run folder to keep it."
             )
         self.model.load_weights(path)
+        if record["step"]:
+            is_old = record["format_version"] == 1
+            self.model.adopt(
+                spaces.of_version_1(self.model.sample_shape) if is_old else spaces.from_config(record["space"])
+            )
         for mean in self.model.metrics:
             for part, value in zip(mean.variables, record["means"][mean.name], strict=True):
                 part.assign(value)
         self._settings, self._best, self._saved_step = record["settings"], record["best"], record["step"]
+        if is_new and rates != self._settings["learning_rates"]:  # in a model that has trained, a callback set them
+            self._change_rates(rates)
         self.loop.position = Position(**record["position"])
         # An epoch that was not closed will be logged again.
         is_logged_again = not self.loop.position.closed and self.loop.is_end_of_epoch()
         if self._writes:
             drop_rows_after(self.run.metrics, record["step"] - is_logged_again)
+
+    def _change_rates(self, rates: list[float]) -> None:
+        for optimizer, rate in zip(self.model.optimizer.optimizers, rates, strict=True):
+            with contextlib.suppress(TypeError):  # a schedule is not among the weights, and so is already the new one
+                optimizer.learning_rate = rate
+        change = {"step": self.model.step, "from": self._settings["learning_rates"], "to": rates}
+        self._settings |= {"learning_rates": rates, "rate_changes": [*self._settings.get("rate_changes", ()), change]}
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:
@@ -154,32 +168,3 @@ class Checkpoint(keras.callbacks.Callback):
     def _stop(self) -> NoReturn:
         self._busy = True  # a second signal must not cut the save short
         raise (KeyboardInterrupt if self._pending_signal == signal.SIGINT else SystemExit(128 + self._pending_signal))
-
-
-def _describe(loop: Loop) -> dict[str, Any]:
-    """What must be equal for a fit to be the continuation of another."""
-    gan = loop.model
-    loss_settings = {name: value for name, value in gan.loss.get_config().items() if name not in ("name", "reduction")}
-    return {
-        "loss": [type(gan.loss).__name__, loss_settings],
-        "penalty": [type(gan.penalty).__name__, gan.penalty.get_config()],
-        "generator_objective": gan.generator_objective,
-        "discriminator_steps": gan.discriminator_steps,
-        "optimizers": [_describe_optimizer(optimizer) for optimizer in gan.optimizer.optimizers],
-        "learning_rates": [float(np.asarray(optimizer.learning_rate)) for optimizer in gan.optimizer.optimizers],
-        "parameters": [network.count_params() for network in (gan.generator, gan.discriminator)],
-        "average_decay": gan.average.decay,
-        "augmentation": gan.augmentation and [gan.augmentation.fixed],
-        "seed": gan.seed,
-        "origin": None if gan.origin is None else digest(gan.origin),
-        **loop.feed.describe(),
-    }
-
-
-def _describe_optimizer(optimizer: keras.Optimizer) -> list[Any]:
-    # Only settings that Keras has long had: one that it adds must not make old runs look changed.
-    names = ("beta_1", "beta_2", "rho", "momentum", "epsilon", "weight_decay", "clipnorm", "global_clipnorm")
-    return [
-        type(optimizer).__name__,
-        {name: getattr(optimizer, name) for name in names if hasattr(optimizer, name)},
-    ]

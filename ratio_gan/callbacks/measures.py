@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from ratio_gan import progress
+from ratio_gan.audits import online
+from ratio_gan.audits.critic import Critic
 from ratio_gan.callbacks.periodic import Logs, Periodic
 from ratio_gan.data.dataset import Modes
-from ratio_gan.data.samples import Labelled, half_mirrored, subset
 from ratio_gan.errors import CollapseWarning
-from ratio_gan.estimation import online
-from ratio_gan.estimation.critic import Critic
-from ratio_gan.estimation.report import Divergences
 from ratio_gan.metrics import Scorer, Scores
 from ratio_gan.metrics.features import Features
+from ratio_gan.ratios.report import Divergences
+from ratio_gan.samples import Batch, Samples
+from ratio_gan.spaces import Space
 
 # A generator starts out nearly constant, so at first only an exact collapse counts.
 _COLLAPSED_SPREAD, _EARLY_COLLAPSED_SPREAD, _EARLY_STEPS = 0.05, 1e-5, 500
@@ -33,11 +34,11 @@ class Score(float):
 class Quality(Periodic):
     """Logs the averaged generator's scores, and prints them unless `fit` is silent.
 
-    Images get `fid`, `kid` and `kid_error`. Vectors get `w1`, and with `modes` also `modes` and `near_mode`.
+    Images get `fid`, `kid` and `kid_error`. Numbers get `w1`, and with `modes` also `modes` and `near_mode`.
     Both get `precision`, `recall`, `density` and `coverage`.
 
     Args:
-        real, count, features, modes: See `rg.metrics.Scorer`. The feature network is loaded here, before step 1.
+        real, count, features, modes, space: See `rg.metrics.Scorer`. The feature network is loaded here, before step 1.
         every: Steps between scores. By default, each epoch.
     """
 
@@ -45,14 +46,15 @@ class Quality(Periodic):
 
     def __init__(
         self,
-        real: Labelled,
+        real: Samples,
         count: int = 1000,
         features: Features = "inception-v3",
         every: int | None = None,
         modes: Modes | None = None,
+        space: Space | None = None,
     ) -> None:
         super().__init__(every)
-        self.scorer = Scorer(real, count, features, modes)
+        self.scorer = Scorer(real, count, features, modes, space=space)
         self.scores: Scores | None = None
 
     def act(self, logs: Logs) -> None:
@@ -79,12 +81,12 @@ class LikelihoodRatio(Periodic):
 
     order = -1
 
-    def __init__(self, real: Labelled, count: int = online.COUNT, every: int | None = None) -> None:
+    def __init__(self, real: Samples, count: int = online.COUNT, every: int | None = None) -> None:
         super().__init__(every)
-        self.real, self._collapsed = subset(real, count), False
+        self.real, self._collapsed = Batch.of(real).subset(count), False
 
     def act(self, logs: Logs) -> None:
-        logs |= online.readings(self.model, half_mirrored(self.real) if self.is_mirrored else self.real)
+        logs |= online.readings(self.model, self.real.half_mirrored() if self.is_mirrored else self.real)
         if "spread" in logs:
             self._warn_of_collapse(logs["spread"])
 
@@ -108,7 +110,7 @@ class Audit(Periodic):
 
     order = -1
 
-    def __init__(self, real: Labelled, critic: Critic = Critic(), every: int | None = None) -> None:  # noqa: B008
+    def __init__(self, real: Samples, critic: Critic = Critic(), every: int | None = None) -> None:  # noqa: B008
         super().__init__(every)
         self.real, self.critic = real, critic
 

@@ -41,5 +41,8 @@ class Periodic(keras.callbacks.Callback):
         step, every = self.model.step, self.every or 1
         due = step % every < self.loop.position.batch or self.loop.is_last_epoch()
         # A step's losses precede its update, so they can be finite when its samples no longer are.
-        if due and math.isfinite(logs["loss"]) and np.isfinite(self.model.generate(self.model.latent(8, 0))).all():
+        if due and math.isfinite(logs["loss"]) and self.makes_finite_samples():
             self.act(logs)
+
+    def makes_finite_samples(self) -> bool:
+        return bool(np.isfinite(self.model.generate(self.model.inputs(8, 0))).all())

@@ -1,19 +1,24 @@
 """Callbacks that write what a run looked like."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import keras
 import numpy as np
 
 from ratio_gan import pictures
+from ratio_gan.callbacks import recording
 from ratio_gan.callbacks.periodic import Logs, Periodic
-from ratio_gan.data.samples import Labelled, is_image, subset, unlabelled
 from ratio_gan.errors import InputError
+from ratio_gan.model.loop import Loop
+from ratio_gan.samples import Batch, Samples
+from ratio_gan.spaces import Numbers, Pixels
 from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import RunFolder
 from ratio_gan.storage.logs import Events, append_row, drop_rows_after, read_metrics
 
-_GRID, _POINTS, _CLASS_ROWS = 64, 2000, 10
+_CLASS_ROWS = 10
 
 
 class Log(keras.callbacks.Callback):
@@ -26,6 +31,10 @@ class Log(keras.callbacks.Callback):
         self.run = RunFolder(run_dir)
         self.events = Events(self.run.tensorboard)
 
+    def attach(self, loop: Loop) -> contextlib.AbstractContextManager:
+        self.loop = loop
+        return recording.concluding(self.run, loop)
+
     def on_train_begin(self, logs: Logs | None = None) -> None:
         # A `Checkpoint` that resumes has already dropped the rows that it will log again.
         rows, step = read_metrics(self.run.metrics), self.model.step
@@ -35,6 +44,7 @@ class Log(keras.callbacks.Callback):
                 f"step {step:,}. Use a new run folder, or add rg.callbacks.Checkpoint to resume that run."
             )
         drop_rows_after(self.run.metrics, step)  # a line that a kill cut short
+        recording.begin(self.run, self.loop)
         self.events.restart(self.model.step)
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
@@ -50,29 +60,46 @@ class Log(keras.callbacks.Callback):
 class Previews(Periodic):
     """Draws the same seed's samples to `samples/` and `tensorboard/` in `run_dir`, a row to a class if any.
 
+    It also draws the untrained generator, and the last one if the fit is stopped.
+
     Args:
-        real: Vectors to draw behind the generated ones. Images do not use it.
+        real: Numbers to draw behind the generated ones. Images do not use it.
         every: Steps between pictures. By default, each epoch.
     """
 
     chief_only = True
 
-    def __init__(self, run_dir: str | Path, real: Labelled = None, every: int | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, run_dir: str | Path, real: Samples | None = None, every: int | None = None, seed: int = 0
+    ) -> None:
         super().__init__(every)
         self.run, self.seed = RunFolder(run_dir), seed
-        real = unlabelled(real)
-        self.real = None if real is None or is_image(real.shape[1:]) else subset(real, _POINTS)
+        self.real = None if real is None else Batch.of(real, labelled=False)
+
+    @contextlib.contextmanager
+    def attach(self, loop: Loop) -> Iterator[None]:
+        try:
+            with super().attach(loop):
+                yield
+        except (KeyboardInterrupt, SystemExit):
+            if self.model.step and self.makes_finite_samples():
+                self.act({})
+            raise
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        if self.model.step == 0 and self.makes_finite_samples():
+            self.act({})
 
     def act(self, logs: Logs) -> None:
-        picture = pictures.picture(self.model.generate(self._latent()), self.real)
+        space = self.model.space
+        real = self.real.subset(space.shown).values if self.real and isinstance(space, Numbers) else None
+        picture = space.picture(self.model.generate(self._inputs()), real)
         path = self.run.samples / f"step-{self.model.step:09}.png"
         Destination(path, overwrite=True).write_bytes(pictures.png(picture))  # `marks.is_preview` knows it by name
         Events(self.run.tensorboard).image(self.model.step, "samples", picture)
 
-    def _latent(self) -> Labelled:
-        if not is_image(self.model.sample_shape):
-            return self.model.latent(_POINTS, self.seed)
-        if not self.model.classes:
-            return self.model.latent(_GRID, self.seed)
+    def _inputs(self) -> Batch:
+        if not (self.model.classes and isinstance(self.model.space, Pixels)):
+            return self.model.inputs(self.model.space.shown, self.seed)
         rows = np.arange(_CLASS_ROWS) * min(len(self.model.classes), _CLASS_ROWS) // _CLASS_ROWS
-        return self.model.latent(_CLASS_ROWS**2, self.seed)[0], np.repeat(rows, _CLASS_ROWS)
+        return Batch(self.model.inputs(_CLASS_ROWS**2, self.seed).values, np.repeat(rows, _CLASS_ROWS))

@@ -46,7 +46,7 @@ def _dispatch(arguments: list[str]) -> None:
     if not arguments or arguments[0] in (*flags.HELP, "help"):
         print("usage: ratio-gan COMMAND [--flag value ...]\n")
         for name in COMMANDS:
-            print(f"  {name.ljust(13)}{str(_module(name).__doc__).splitlines()[0]}")
+            print(f"  {name.ljust(13)}{_module(name).ABOUT.splitlines()[0]}")
         print("\n`ratio-gan COMMAND --help` lists a command's flags.")
     elif arguments[0] == "--version":
         print(ratio_gan.__version__)
@@ -56,9 +56,13 @@ def _dispatch(arguments: list[str]) -> None:
         print(flags.help_text(arguments[0], _module(arguments[0])))
     else:
         command = _module(arguments[0])
-        given = flags.parse(command.Flags, arguments[1:])
+        options = flags.options_of(command)
+        given = flags.parse(options, arguments[1:])
         with quiet.frameworks(), quiet.tidy_on_sigterm():
-            command.run(command.Flags(**given), given)
+            if plugin := given.pop("plugin", None):
+                quiet.import_keras()
+                importlib.import_module("ratio_gan.plugins").run(plugin)
+            command.run(options(**given), given)
 
 
 def _module(command: str) -> ModuleType:

@@ -1,4 +1,4 @@
-"""Copy a table, with the columns log_ratio and ratio added."""
+"""The command `ratio-gan apply-ratio`."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
@@ -8,29 +8,31 @@ from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
 from ratio_gan.runs.settings import REQUIRED, Options, overwrite_setting, setting
 
+ABOUT = "Copy a table, with the columns log_ratio and ratio added."
 _ADDED = ("log_ratio", "ratio")
 _NAMED_ROWS = 5
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Options):
+class ApplyRatioFlags(Options):
     model: str = setting(REQUIRED, "A folder that fit-ratio wrote.")
     data: str = setting(REQUIRED, "A CSV, Parquet or .npy table with the estimator's columns.")
     out: str = setting(REQUIRED, "A .csv, .tsv, .parquet or .npy file.")
     overwrite: bool = overwrite_setting()
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
+def run(flags: ApplyRatioFlags, given: Mapping[str, Any]) -> None:
     import numpy as np
     import pyarrow as pa
 
     from ratio_gan import progress
-    from ratio_gan.data import frames, tables
+    from ratio_gan.data.tables import files as tables
+    from ratio_gan.data.tables import frames
     from ratio_gan.storage.destinations import Destination
 
     out = Destination(flags.out, overwrite=flags.overwrite, inputs=[flags.data, flags.model])
     tables.check_name(out.path)
-    table = tables.Table(flags.data)
+    table = tables.TableFile(flags.data)
     for name in _ADDED:
         if frames.matches(name, table.names):
             raise InputError(f"{table.path} already has a column {name!r}. Rename it.")

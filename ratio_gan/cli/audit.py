@@ -1,4 +1,4 @@
-"""Find what a generator misses, over-produces and copies, with an unpenalised critic."""
+"""The command `ratio-gan audit`."""
 
 import collections
 import dataclasses
@@ -9,9 +9,11 @@ from ratio_gan import limits, marks
 from ratio_gan.cli import quiet
 from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REAL_HELP, REQUIRED, Options, overwrite_setting, setting
 
+ABOUT = "Find what a generator misses, over-produces and copies, with an unpenalised critic."
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Options):
+class AuditFlags(Options):
     model: str = setting(REQUIRED, MODEL_HELP)
     data: str | None = setting(None, REAL_HELP)
     origin: str | None = setting(None, ORIGIN_HELP)
@@ -23,12 +25,12 @@ class Flags(Options):
     json: bool = setting(False, "Print one JSON object.")
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
+def run(flags: AuditFlags, given: Mapping[str, Any]) -> None:
     quiet.import_keras()
     from ratio_gan import Critic, RatioGAN
-    from ratio_gan.data.samples import subset
-    from ratio_gan.estimation import auditing, online
+    from ratio_gan.audits import auditing, online
     from ratio_gan.runs import loading
+    from ratio_gan.samples import Batch
     from ratio_gan.storage.destinations import Destination
     from ratio_gan.storage.folder import RunFolder
     from ratio_gan.storage.logs import json_line
@@ -39,13 +41,13 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
         place, marks.AUDIT, flags.overwrite, [*loading.sources(flags.model), flags.data, flags.origin]
     ).path
     model = loading.load_sampler(flags.model, flags.origin)
-    real = loading.training_data(flags.model, model.sample_shape, flags.data)
+    real = loading.training_data(flags.model, model.space, flags.data)
     labelled = real.labelled(model.classes)
     critic = Critic(flags.count, flags.steps, flags.seed, mirror=loading.is_mirrored(flags.model))
     audit = auditing.audit(model, labelled, critic)
     extra: dict[str, Any] = {"data": loading.identity(real.samples)}
     if isinstance(model, RatioGAN) and model.compiled:
-        extra |= {"step": model.step, "online": online.readings(model, subset(labelled, online.COUNT))}
+        extra |= {"step": model.step, "online": online.readings(model, Batch.of(labelled).subset(online.COUNT))}
     if real.labels is not None and audit.real_log_ratio.any():
         classes = collections.Counter(real.class_names[label] for label in real.labels[audit.least_covered()])
         extra["least_covered_classes"] = dict(classes.most_common())

@@ -1,4 +1,4 @@
-"""Score a generator, or any set of samples, against real data."""
+"""The command `ratio-gan evaluate`."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,9 +8,11 @@ from ratio_gan import limits
 from ratio_gan.cli import quiet
 from ratio_gan.runs.settings import DATA_HELP, FEATURES_HELP, ORIGIN_HELP, REQUIRED, ReadingOptions, setting
 
+ABOUT = "Score a generator, or any set of samples, against real data."
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(ReadingOptions):
+class EvaluateFlags(ReadingOptions):
     real: str = setting(REQUIRED, DATA_HELP + " Images are read at the generated ones' size.")
     generated: str = setting(REQUIRED, "A run folder, a .keras file, a SavedModel, or anything that --real takes.")
     origin: str | None = setting(None, ORIGIN_HELP)
@@ -23,23 +25,27 @@ class Flags(ReadingOptions):
     json: bool = setting(False, "Print one JSON object.")
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
+def run(flags: EvaluateFlags, given: Mapping[str, Any]) -> None:
     quiet.import_keras()
     from ratio_gan import data, metrics
-    from ratio_gan.data.samples import is_image
+    from ratio_gan.data.sources import in_bytes_if_signed
     from ratio_gan.runs import loading
+    from ratio_gan.spaces import Pixels
     from ratio_gan.storage.logs import json_line
 
-    if loading.is_model(flags.generated):
+    def read(source: str, size: Any, kind: str, levels: Any = None) -> data.Dataset:
+        return in_bytes_if_signed(data.read(source, size, skip_bad=flags.skip_bad, space=kind, levels=levels))
+
+    if is_model := loading.is_model(flags.generated):
         generated = loading.load_sampler(flags.generated, flags.origin)
-        shape, levels = generated.sample_shape, loading.levels(flags.generated)
-        mirror = flags.mirror or loading.is_mirrored(flags.generated)
+        space, levels, mirror = generated.space, loading.levels(flags.generated), loading.is_mirrored(flags.generated)
     else:
-        dataset = data.read(flags.generated, flags.image_size, skip_bad=flags.skip_bad)
-        generated, shape, levels, mirror = dataset.samples, dataset.samples.shape[1:], None, flags.mirror
-    size = flags.image_size or (shape[:2] if is_image(shape) else None)
-    real = data.read(flags.real, size, skip_bad=flags.skip_bad, levels=levels)
-    if not loading.is_model(flags.generated) and dataset.levels and real.levels:  # one scale for both sides
-        generated = data.read(flags.generated, flags.image_size, skip_bad=flags.skip_bad, levels=real.levels).samples
-    scores = metrics.Scorer(real.samples, flags.count, flags.features, real.modes, mirror)(generated, flags.seed)
+        dataset = read(flags.generated, flags.image_size, flags.space)
+        generated, space, levels, mirror = dataset.samples, dataset.space, None, False
+    size, kind = (flags.image_size or space.shape[:2], "pixels") if isinstance(space, Pixels) else (None, "numbers")
+    real = read(flags.real, size, kind, levels)
+    if not is_model and dataset.levels and real.levels:  # one scale for both sides
+        generated = read(flags.generated, flags.image_size, kind, real.levels).samples
+    scorer = metrics.Scorer(real.samples, flags.count, flags.features, real.modes, flags.mirror or mirror, real.space)
+    scores = scorer(generated, flags.seed)
     print(json_line({**scores.values, **scores.protocol}) if flags.json else f"{scores.in_full()}\n", end="")

@@ -1,4 +1,4 @@
-"""Write a run's averaged generator in a form that loads without this package."""
+"""The command `ratio-gan export`."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -8,26 +8,28 @@ from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
 from ratio_gan.runs.settings import REQUIRED, RefiningOptions, overwrite_setting, setting
 
+ABOUT = "Write a run's averaged generator in a form that loads without this package."
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(RefiningOptions):
+class ExportFlags(RefiningOptions):
     model: str = setting(REQUIRED, "A run folder or a .keras file.")
     out: str = setting(REQUIRED, "A folder for a SavedModel, an .onnx file or a .tflite file.")
     overwrite: bool = overwrite_setting()
     format: str | None = setting(None, "By default, what --out ends in.", choices=("saved_model", "onnx", "litert"))
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
+def run(flags: ExportFlags, given: Mapping[str, Any]) -> None:
     quiet.import_keras()
     from ratio_gan import RatioGAN
     from ratio_gan.runs import loading
-    from ratio_gan.sampling import exports
+    from ratio_gan.storage import exporter
 
-    out = exports().destination(flags.out, flags.format, flags.overwrite, [*loading.sources(flags.model), flags.data])
+    out = exporter().destination(flags.out, flags.format, flags.overwrite, [*loading.sources(flags.model), flags.data])
     model = loading.load_sampler(flags.model)
     if not isinstance(model, RatioGAN):
         raise InputError(f"{flags.model} is already an export. Give its run folder or .keras file.")
     sampler = loading.refined(model, flags.model, flags)
     with quiet.native_logs():
-        exports().write(sampler, out)
+        exporter().write(sampler, out)
     print(f"Wrote the {'refined ' if flags.refine else ''}generator of step {model.step:,} to {flags.out}")

@@ -1,4 +1,4 @@
-"""Estimate the density ratio of two tables, and report whether to trust it."""
+"""The command `ratio-gan fit-ratio`."""
 
 import csv
 import dataclasses
@@ -13,11 +13,14 @@ from ratio_gan.runs.settings import REQUIRED, LossOptions, overwrite_setting, se
 if TYPE_CHECKING:
     import numpy as np
 
-    from ratio_gan.data.tables import Table
+    from ratio_gan.data.tables.files import TableFile
+
+
+ABOUT = "Estimate the density ratio of two tables, and report whether to trust it."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(LossOptions):
+class FitRatioFlags(LossOptions):
     numerator: str = setting(REQUIRED, "A CSV, Parquet or .npy table: the population to weight towards.")
     denominator: str = setting(REQUIRED, "Another: the rows that the ratio will weight.")
     out: str = setting(REQUIRED, "A folder for the estimator and its report.")
@@ -28,21 +31,21 @@ class Flags(LossOptions):
     json: bool = setting(False, "Print the report as one JSON object.")
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
-    from ratio_gan.data import frames
-    from ratio_gan.data.tables import Table
+def run(flags: FitRatioFlags, given: Mapping[str, Any]) -> None:
+    from ratio_gan.data.tables import frames
+    from ratio_gan.data.tables.files import TableFile
     from ratio_gan.storage.destinations import Destination
     from ratio_gan.storage.logs import json_line
 
     Destination(flags.out, marks.ESTIMATOR, flags.overwrite, [flags.numerator, flags.denominator])
-    tables = Table(flags.numerator), Table(flags.denominator)
+    tables = TableFile(flags.numerator), TableFile(flags.denominator)
     if flags.weight_column and not any(frames.matches(flags.weight_column, table.names) for table in tables):
         tables[0].find(flags.weight_column)  # raises, and lists the columns
     (top, top_weights), (bottom, bottom_weights) = (_read(table, flags) for table in tables)
 
     quiet.import_keras()
     from ratio_gan import losses
-    from ratio_gan.estimation.estimator import PICTURE, RatioEstimator
+    from ratio_gan.ratios.estimator import PICTURE, RatioEstimator
 
     estimator = RatioEstimator(losses.choose(flags.loss, flags.omega, flags.rho), seed=flags.seed)
     estimator.fit(top, bottom, top_weights, bottom_weights).save(flags.out, overwrite=flags.overwrite)
@@ -57,11 +60,11 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     print(f"Estimator:      {flags.out}\nPlots:          {flags.out.rstrip('/')}/{PICTURE}")
 
 
-def _read(table: "Table", flags: Flags) -> tuple[Any, "np.ndarray | None"]:
+def _read(table: "TableFile", flags: FitRatioFlags) -> tuple[Any, "np.ndarray | None"]:
     """The columns to fit on, by name if they have names, and the weights."""
     import numpy as np
 
-    from ratio_gan.data import frames
+    from ratio_gan.data.tables import frames
 
     is_weighted = flags.weight_column and frames.matches(flags.weight_column, table.names)
     weight = [table.find(str(flags.weight_column))] if is_weighted else []

@@ -13,6 +13,7 @@ from ratio_gan.errors import InputError, suggest
 from ratio_gan.runs.settings import REQUIRED, Options
 
 HELP = ("--help", "-h")
+_PLUGIN_HELP = "A Python file to run first, which registers losses, penalties and networks of your own."
 _DEFINE: dict[Any, Any] = {
     str: flags.DEFINE_string,
     int: flags.DEFINE_integer,
@@ -27,6 +28,7 @@ def parse(options: type[Options], arguments: Sequence[str]) -> dict[str, Any]:
     for field in fields:
         kind = (*typing.get_args(field.type), field.type)[0]  # `int | None` is an int
         _DEFINE[kind](field.name, None, field.metadata["help"], flag_values=values)
+    flags.DEFINE_string("plugin", None, _PLUGIN_HELP, flag_values=values)
     try:
         _, *extra = values(["ratio-gan", *arguments])
     except flags.UnrecognizedFlagError as error:
@@ -37,19 +39,21 @@ def parse(options: type[Options], arguments: Sequence[str]) -> dict[str, Any]:
     if extra:
         raise InputError(f"Unexpected {extra[0]!r}. Each value follows its flag, as in --{fields[0].name} VALUE.")
     given = {name: values[name].value for name in values if values[name].present}
-    for group in options.exclusive:
-        if len(clash := [f"--{name}" for name in group if name in given]) > 1:
-            raise InputError(f"{' and '.join(clash)} do not go together. Give only one.")
+    options.check_exclusive(given)
     for field in fields:
         if field.default is REQUIRED and not given.get(field.name):
             raise InputError(f"--{field.name} is required: {field.metadata['help']}")
     return given
 
 
+def options_of(command: ModuleType) -> type[Options]:
+    return typing.get_type_hints(command.run)["flags"]
+
+
 def help_text(name: str, command: ModuleType) -> str:
-    fields = sorted(dataclasses.fields(command.Flags), key=lambda field: field.default is not REQUIRED)
+    fields = sorted(dataclasses.fields(options_of(command)), key=lambda field: field.default is not REQUIRED)
     required = "".join(f" --{field.name} {field.name.upper()}" for field in fields if field.default is REQUIRED)
-    lines = [f"usage: ratio-gan {name}{required} [--flag value ...]", "", str(command.__doc__).strip(), ""]
+    lines = [f"usage: ratio-gan {name}{required} [--flag value ...]", "", command.ABOUT, ""]
     for field in fields:
         text = field.metadata["help"]
         if field.metadata["choices"]:
@@ -59,4 +63,5 @@ def help_text(name: str, command: ModuleType) -> str:
         elif field.default is not REQUIRED and field.default is not None and field.type is not bool:
             text += f" [{field.default}]"
         lines += textwrap.wrap(text, 100, initial_indent=f"  --{field.name} ".ljust(25), subsequent_indent=" " * 25)
+    lines += textwrap.wrap(_PLUGIN_HELP, 100, initial_indent="  --plugin".ljust(25), subsequent_indent=" " * 25)
     return "\n".join([*lines, f"{'  --flagfile':25}A file of further flags, one --flag=value on each line."])

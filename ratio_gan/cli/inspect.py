@@ -1,34 +1,45 @@
-"""Show what a data source holds, as training will see it."""
+"""The command `ratio-gan inspect`."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from ratio_gan.cli import quiet
-from ratio_gan.runs.settings import DATA_HELP, IMAGE_SIZE_HELP, REQUIRED, Options, overwrite_setting, setting
+from ratio_gan.runs.settings import (
+    DATA_HELP,
+    IMAGE_SIZE_HELP,
+    REQUIRED,
+    SPACE_HELP,
+    Options,
+    overwrite_setting,
+    setting,
+)
+from ratio_gan.spaces import KINDS, Pixels
 
+ABOUT = "Show what a data source holds, as training will see it."
 _SHOWN_IMAGES, _SHOWN_VECTORS, _SHOWN_CLASSES = 100, 5000, 20
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Options):
+class InspectFlags(Options):
     data: str = setting(REQUIRED, DATA_HELP)
     image_size: str | None = setting(None, IMAGE_SIZE_HELP)
+    space: str = setting("auto", SPACE_HELP, choices=KINDS)
     out: str = setting("inspect.png", "A .png for a picture of some samples, or an .npy for all of them.")
     overwrite: bool = overwrite_setting()
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
+def run(flags: InspectFlags, given: Mapping[str, Any]) -> None:
     if flags.data.startswith("tfds:"):
         quiet.import_keras()
     import numpy as np
 
     from ratio_gan import data
-    from ratio_gan.data.samples import is_image, subset
+    from ratio_gan.samples import Batch
     from ratio_gan.storage import samples
 
     out = samples.destination(flags.out, flags.overwrite, [flags.data])
-    dataset = data.read(flags.data, flags.image_size, skip_bad=True)
+    dataset = data.read(flags.data, flags.image_size, skip_bad=True, space=flags.space)
     print("\n".join([str(dataset), *dataset.decisions]))
     if dataset.labels is not None:
         counts = list(zip(dataset.class_names, np.bincount(dataset.labels).tolist(), strict=False))
@@ -41,9 +52,9 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
 
     shown = dataset.samples
     if out.path.suffix == ".png":
-        shown = subset(shown, _SHOWN_IMAGES if is_image(shown.shape[1:]) else _SHOWN_VECTORS)
-    samples.check_fit(len(shown), shown.shape[1:], out)
-    samples.write(shown, out)
+        shown = Batch(shown).subset(_SHOWN_IMAGES if isinstance(dataset.space, Pixels) else _SHOWN_VECTORS).values
+    samples.check_fit(len(shown), dataset.space, out)
+    samples.write(shown, dataset.space, out)
     print(f"\nWrote {len(shown):,} samples to {out.path}")
 
 

@@ -1,4 +1,4 @@
-"""List the losses, or check and plot one."""
+"""The command `ratio-gan losses`."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -13,13 +13,16 @@ if TYPE_CHECKING:
     from ratio_gan.losses import RatioLoss
 
 
+ABOUT = "List the losses, or check and plot one."
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(LossOptions):
+class LossesFlags(LossOptions):
     out: str = setting("loss.png", "A .png for the plot of one loss.")
     overwrite: bool = overwrite_setting()
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
+def run(flags: LossesFlags, given: Mapping[str, Any]) -> None:
     if not flags.out.endswith(".png"):
         raise InputError(f"The plot goes to a .png, not to {flags.out}.")
     out = Destination(flags.out, overwrite=flags.overwrite) if given else None
@@ -36,24 +39,19 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
 
 
 def _catalogue() -> None:
-    from ratio_gan import losses
+    from ratio_gan import losses, parts
     from ratio_gan.losses import analysis
 
     print(f"{'Loss':14}{'Pair':56}{'Divergence':25}Effective weight")
     for name, kind in losses.NAMED.items():
         loss = kind()
         weight = f"{analysis.effective_weight(loss):.3g} λ" if loss.has_ratio else ""
-        print(f"{name:14}{_summary(kind):56}{analysis.divergence_name(loss):25}{weight}".rstrip())
+        print(f"{name:14}{kind.summary:56}{analysis.divergence_name(loss):25}{weight}".rstrip())
     print("\nFamilies, as in --loss 'A1(0.5, -2)':")
-    for family in (losses.A1, losses.B1, losses.C2, losses.Monotone):
-        form = f"{family.__name__}({', '.join(family.parameters)})"
-        print(f"{form:18}{str(family.__doc__).split('. ')[0]}")
+    for family in losses.FAMILIES:
+        form = f"{family.__name__}({', '.join(parts.signature(family).parameters)})"
+        print(f"{form:18}{family.family}")
     print("\nYour own: --omega 'sqrt(r)' --rho '1/(1+z)'. This command checks and plots any of them.")
-
-
-def _summary(kind: type) -> str:
-    """The pair, as the last line of the class's docstring gives it."""
-    return str(kind.__doc__).strip().splitlines()[-1].strip().removeprefix("By default: ").rstrip(".")
 
 
 def _describe(loss: "RatioLoss") -> None:

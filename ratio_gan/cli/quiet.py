@@ -70,7 +70,7 @@ def resumable() -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit):
-        print("Stopped. Run the same command again to resume.", file=sys.stderr)
+        print("Run the same command again to resume.", file=sys.stderr)
         raise
 
 

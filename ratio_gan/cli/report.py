@@ -1,19 +1,19 @@
-"""Report on a sweep or a run: one HTML page, and its tables in Markdown, LaTeX and CSV."""
+"""The command `ratio-gan report`."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from ratio_gan import marks
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
 from ratio_gan.runs.settings import Options, overwrite_setting, setting
-from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import RunFolder, SweepFolder
+
+ABOUT = "Report on a sweep or a run: one HTML page, and its tables in Markdown, LaTeX and CSV."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Options):
+class ReportFlags(Options):
     exclusive = (("sweep_dir", "run_dir"),)
 
     sweep_dir: str | None = setting(None, "A sweep, or any folder of runs that differ in loss, weight and seed alone.")
@@ -22,15 +22,11 @@ class Flags(Options):
     overwrite: bool = overwrite_setting()
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
+def run(flags: ReportFlags, given: Mapping[str, Any]) -> None:
     if not (flags.sweep_dir or flags.run_dir):
         raise InputError("Give --sweep_dir or --run_dir.")
     folder = SweepFolder(flags.sweep_dir) if flags.sweep_dir else RunFolder(str(flags.run_dir))
-    out = Destination(flags.out or folder.report, marks.REPORT, flags.overwrite, [folder.path])
     quiet.import_keras()
-    from ratio_gan.reports import page, results
+    from ratio_gan.reports import page
 
-    study = results.read(folder)
-    print(study)
-    page.write(study, out)
-    print(f"Report: {out.path / page.PAGE}")
+    print(f"Report: {page.write(folder, flags.out, flags.overwrite)}")

@@ -1,4 +1,4 @@
-"""Draw samples from a trained generator."""
+"""The command `ratio-gan sample`."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -16,9 +16,11 @@ from ratio_gan.runs.settings import (
     setting,
 )
 
+ABOUT = "Draw samples from a trained generator."
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(RefiningOptions):
+class SampleFlags(RefiningOptions):
     exclusive = (
         ("seeds", "count"),
         ("seeds", "seed"),
@@ -41,12 +43,13 @@ class Flags(RefiningOptions):
     )
 
 
-def run(flags: Flags, given: Mapping[str, Any]) -> None:
+def run(flags: SampleFlags, given: Mapping[str, Any]) -> None:
     seeds = None if flags.seeds is None else parse_seeds(flags.seeds)
     quiet.import_keras()
     from ratio_gan import sampling
-    from ratio_gan.data.samples import is_image, joined
     from ratio_gan.runs.loading import load_sampler, refined, sources
+    from ratio_gan.samples import Batch
+    from ratio_gan.spaces import Pixels
     from ratio_gan.storage import samples
 
     out = samples.destination(flags.out, flags.overwrite, [*sources(flags.model), flags.origin, flags.data])
@@ -54,19 +57,19 @@ def run(flags: Flags, given: Mapping[str, Any]) -> None:
     label = None if flags.label is None else model.require_classes().index(flags.label)
     count = len(seeds) if seeds else 8 if flags.interpolate and "count" not in given else flags.count
     if flags.origin:
-        is_grid = out.path.suffix == ".png" and is_image(model.sample_shape)
+        is_grid = out.path.suffix == ".png" and isinstance(model.space, Pixels)
         count = min(count, len(model.origin)) if is_grid or "count" in given else len(model.origin)
-    samples.check_fit(max(1, count - 1) * flags.interpolate if flags.interpolate else count, model.sample_shape, out)
+    samples.check_fit(max(1, count - 1) * flags.interpolate if flags.interpolate else count, model.space, out)
     model = refined(model, flags.model, flags)
     if flags.origin:
-        latent = model.require_origin()[:count]
+        latent = Batch(model.require_origin()[:count])
     elif seeds:
-        latent = joined([model.latent(1, seed, label) for seed in seeds])
+        latent = Batch.joined([model.inputs(1, seed, label) for seed in seeds])
         names = [f"seed-{seed:06}" for seed in seeds]
     else:
-        latent = model.latent(count, flags.seed, label)
+        latent = model.inputs(count, flags.seed, label)
     if flags.interpolate:
         latent, names = sampling.interpolate(latent, flags.interpolate), None
-    made = sampling.as_stored(model, latent)
-    samples.write(made, out, names, columns=flags.interpolate)
+    made = model.stored(latent)
+    samples.write(made, model.space, out, names, columns=flags.interpolate)
     print(f"Wrote {len(made):,} samples to {out.path}")

@@ -1,8 +1,4 @@
-"""Train every combination of losses, penalty weights and seeds.
-
-The same command again skips finished runs and resumes the others. A run that diverges is recorded
-as such. More losses, weights or seeds can be added to a sweep, and a larger --steps extends it.
-"""
+"""The command `ratio-gan sweep`."""
 
 import shlex
 from collections.abc import Mapping
@@ -11,7 +7,10 @@ from typing import Any
 from ratio_gan.cli import quiet
 from ratio_gan.runs.settings import SweepSettings
 
-Flags = SweepSettings
+ABOUT = """Train every combination of losses, penalty weights and seeds.
+
+The same command again skips finished runs and resumes the others. A run that diverges is recorded
+as such. More losses, weights or seeds can be added to a sweep, and a larger --steps extends it."""
 
 
 def run(flags: SweepSettings, given: Mapping[str, Any]) -> None:
@@ -19,7 +18,7 @@ def run(flags: SweepSettings, given: Mapping[str, Any]) -> None:
     from ratio_gan.runs.sweep import sweep
 
     with quiet.resumable():
-        outcomes = sweep(given)
+        outcomes = sweep(**given)
     diverged = {name: outcome.step for name, outcome in outcomes.items() if outcome.diverged}
     print(f"\nFinished: {len(outcomes) - len(diverged)}. Diverged: {len(diverged)}.")
     for name, step in diverged.items():

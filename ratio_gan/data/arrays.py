@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ratio_gan import limits
-from ratio_gan.data import labels, levels, samples
+from ratio_gan import limits, samples, spaces
+from ratio_gan.data import labels, levels
 from ratio_gan.data.dataset import Dataset
-from ratio_gan.data.decoding import Size, crop_and_resize
+from ratio_gan.data.images.decoding import Size, crop_and_resize
 from ratio_gan.data.levels import Levels
 from ratio_gan.errors import InputError, unknown
 
@@ -29,11 +29,11 @@ def is_array_file(path: Path) -> bool:
     return path.suffix.lower() in (".npy", ".npz") or bool(_IDX_NAME.search(path.name))
 
 
-def read(path: Path, key: str = "", fixed: Levels | None = None) -> Dataset:
+def read(path: Path, key: str = "", fixed: Levels | None = None, kind: str = "auto") -> Dataset:
     """The samples in a file. `key` chooses among the arrays of an .npz, and `fixed` replaces the levels found."""
     try:
         values, classes = _read_idx_pair(path) if _IDX_NAME.search(path.name) else _read_numpy(path, key)
-        values, used = _as_samples(values, fixed)
+        return of(values, classes, fixed, kind)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, EOFError, struct.error, zipfile.BadZipFile, zlib.error, gzip.BadGzipFile) as error:
@@ -41,14 +41,33 @@ def read(path: Path, key: str = "", fixed: Levels | None = None) -> Dataset:
             "it is not a plain array of numbers" if "pickle" in str(error).lower() or "object" in str(error) else error
         )
         raise InputError(f"{path} is damaged or of another format ({reason}). Save or fetch it again.") from error
+
+
+def of(values: np.ndarray, classes: np.ndarray | None, fixed: Levels | None = None, kind: str = "auto") -> Dataset:
+    """The data set of an array. Images get a channel axis, and numbers a type that holds them."""
+    if values.ndim == 3 and values.shape[2] in (3, 4) and values.dtype == np.uint8 and kind == "auto":
+        raise InputError(f"An array of {values.shape} bytes may be one image with channels last. Give --space numbers.")
+    used: Levels = {}
+    is_image = kind == "pixels" or (kind == "auto" and spaces.looks_like_images(values, *samples.span(values)))
+    if is_image and values.dtype.kind in "iu":
+        values, used = _leveled(values, fixed)
+    space = spaces.of(values, "pixels" if is_image else "numbers")
+    if is_image and space.shape[2] not in (1, 3):
+        raise InputError(f"Images of shape {values.shape} must have 1 or 3 channels last.")
+    values = values.reshape(-1, *space.shape) if is_image else space.stored(values)
     found = labels.Labelling() if classes is None else labels.of_array(classes, len(values))
     indices = np.asarray(found.indices, np.int32) if found.names else None
-    return Dataset(values, indices, found.names, levels=used, decisions=levels.describe(used) + found.decisions)
+    decisions = levels.describe(used) + found.decisions
+    if kind == "auto" and not is_image and values.ndim > 2:
+        decisions.append("They are taken for numbers. If they are images, give --space pixels.")
+    return Dataset(
+        values, indices, found.names, levels=used, decisions=decisions, kind="pixels" if is_image else "numbers"
+    )
 
 
 def resize(dataset: Dataset, size: Size) -> Dataset:
     """The data set with the crop and resizing that image files get."""
-    if not samples.is_image(dataset.samples.shape[1:]):
+    if not isinstance(dataset.space, spaces.Pixels):
         raise InputError(f"An image size does not apply to {dataset}. Leave it out.")
     if dataset.samples.shape[1:3] == size:
         return dataset
@@ -56,32 +75,20 @@ def resize(dataset: Dataset, size: Size) -> Dataset:
     limits.check_array(shape, 1, f"{shape[0]:,} images of {size[0]}×{size[1]} px")
     resized = np.empty(shape, np.uint8)
     for target, source in zip(resized, dataset.samples, strict=True):
-        pixels = samples.as_pixels(source[None])[0]
+        pixels = dataset.space.stored(source[None])[0]
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
         target[:] = np.asarray(crop_and_resize(image, size)).reshape(target.shape)
     sizes = {"{}×{}".format(*dataset.samples.shape[1:3]): len(resized)}
     return dataclasses.replace(dataset, samples=resized, sizes=sizes)
 
 
-def _as_samples(values: np.ndarray, fixed: Levels | None) -> tuple[np.ndarray, Levels]:
-    if values.ndim in (1, 2):
-        samples.check(values, images=False)
-        return values.reshape(len(values), -1).astype(np.float32, copy=False), {}
-    if values.ndim == 3 and values.shape[2] > 4:  # with 4 or fewer, it is probably one colour image
-        values = values[..., None]
-    if values.ndim != 4 or values.shape[3] not in (1, 3):
-        raise InputError(
-            f"An array of shape {values.shape} is neither vectors (count, columns) nor images (count, height, "
-            "width[, channels]) with 1 or 3 channels last."
-        )
-    if values.dtype.kind in "iu" and values.size:
-        depth, span = _depth(values)
-        used = levels.chosen({depth: span}) if fixed is None else {depth: fixed[depth]} if depth in fixed else {}
-        if used or depth != "8-bit":
-            limits.check_array(values.shape, 1, "These images")
-            return np.concatenate([levels.to_8_bits(chunk, depth, used) for chunk in samples.chunks(values)]), used
-    samples.check(values, images=True)
-    return values, {}
+def _leveled(images: np.ndarray, fixed: Levels | None) -> tuple[np.ndarray, Levels]:
+    depth, span = _depth(images)
+    used = levels.chosen({depth: span}) if fixed is None else {name: fixed[name] for name in fixed.keys() & {depth}}
+    if not used and depth == "8-bit":
+        return images, {}
+    limits.check_array(images.shape, 1, "These images")
+    return np.concatenate([levels.to_8_bits(chunk, depth, used) for chunk in samples.chunks(images)]), used
 
 
 def _depth(images: np.ndarray) -> tuple[str, list[float]]:

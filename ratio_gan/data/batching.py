@@ -8,9 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ratio_gan import limits
-from ratio_gan.data import samples as sample_arrays
-from ratio_gan.data.samples import Labelled
 from ratio_gan.errors import InputError
+from ratio_gan.samples import Batch, Samples, digest, span
 
 
 class Batches:
@@ -20,51 +19,47 @@ class Batches:
     """
 
     def __init__(
-        self, samples: Labelled, batch_size: int, seed: int = 0, shuffle: bool = True, mirror: bool = False
+        self, samples: Samples | Batch, batch_size: int, seed: int = 0, shuffle: bool = True, mirror: bool = False
     ) -> None:
         limits.check_count(batch_size, "The batch size", most=limits.BATCH)
-        self.samples = np.asarray(sample_arrays.unlabelled(samples))
-        limits.check_array((batch_size, *self.samples.shape[1:]), 4, f"A batch of {batch_size:,}")
-        self.labels = np.asarray(samples[1]) if isinstance(samples, tuple) else None
-        images = sample_arrays.is_image(self.samples.shape[1:])
-        sample_arrays.check(self.samples, images)
-        if self.labels is not None and self.labels.shape[:1] != self.samples.shape[:1]:
-            raise InputError(f"There are {len(self.samples):,} samples, but the labels have shape {self.labels.shape}.")
-        if mirror and self.samples.ndim < 3:
+        self.all = Batch.of(samples)
+        limits.check_array((batch_size, *self.all.values.shape[1:]), 4, f"A batch of {batch_size:,}")
+        span(self.all.values)
+        if mirror and self.all.values.ndim < 3:
             raise InputError("Only images can be mirrored.")
         self.batch_size, self.seed, self.shuffle, self.mirror = batch_size, seed, shuffle, mirror
-        self.per_pass = math.ceil(len(self.samples) / batch_size)
+        self.per_pass = math.ceil(len(self.all) / batch_size)
 
     @functools.cached_property
     def digest(self) -> str:
         """Identifies the samples, so that a resumed run can tell whether they changed."""
-        return sample_arrays.digest(self.samples)
+        return digest(self.all.values)
 
-    def __iter__(self) -> Iterator[Labelled]:
-        return self.starting_at(0)
+    def __iter__(self) -> Iterator[Samples]:
+        return (batch.plain for batch in self.starting_at(0))
 
-    def starting_at(self, batch: int) -> Iterator[Labelled]:
+    def starting_at(self, batch: int) -> Iterator[Batch]:
         """The stream from its `batch`-th batch on."""
-        first_pass, offset = divmod(batch * self.batch_size, len(self.samples))
+        first_pass, offset = divmod(batch * self.batch_size, len(self.all))
         orders = map(self._order, itertools.count(first_pass))
-        pending = next(orders)[offset:]
+        pending, random = next(orders)[offset:], np.random.RandomState()
         for number in itertools.count(batch):
             while len(pending) < self.batch_size:
                 pending = np.concatenate([pending, next(orders)])
-            rows, pending = np.split(pending, [self.batch_size])
-            samples = self.samples[rows]
+            chosen, pending = self.all[pending[: self.batch_size]], pending[self.batch_size :]
             if self.mirror:
-                flipped = np.random.RandomState([self.seed, number, 2]).random_sample(len(rows)) < 0.5
-                samples[flipped] = samples[flipped, :, ::-1]
-            yield samples if self.labels is None else (samples, self.labels[rows])
+                random.seed([self.seed, number, 2])
+                flipped = random.random_sample(len(chosen)) < 0.5
+                chosen.values[flipped] = chosen.values[flipped, :, ::-1]
+            yield chosen
 
     def _order(self, number: int) -> np.ndarray:
         # RandomState's stream is frozen, so a run resumes exactly under a later NumPy.
         random = np.random.RandomState([self.seed, number])
-        return random.permutation(len(self.samples)) if self.shuffle else np.arange(len(self.samples))
+        return random.permutation(len(self.all)) if self.shuffle else np.arange(len(self.all))
 
 
-def batches(samples: Labelled, batch_size: int, seed: int = 0, *, mirror: bool = False) -> Batches:
+def batches(samples: Samples, batch_size: int, seed: int = 0, *, mirror: bool = False) -> Batches:
     """Shuffled batches for `RatioGAN.fit`, which continues them from the model's own step.
 
     Args:

@@ -1,13 +1,15 @@
 """A data set, as read."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
+from ratio_gan import spaces
 from ratio_gan.data.classes import Classes
 from ratio_gan.data.levels import Levels
-from ratio_gan.data.samples import Labelled, is_image
 from ratio_gan.errors import InputError
+from ratio_gan.samples import Samples
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +25,12 @@ class Dataset:
     """Samples, and what was done to get them.
 
     Attributes:
-        samples: Images (count, height, width, channels) or vectors (count, columns).
+        samples: Images (count, height, width, channels) or numbers of any shape.
         labels: Each sample's index into `class_names`, or None.
         notes: What was converted or passed over, with the number of files.
         sizes: The commonest original sizes, as "height×width", with the number of images.
         skipped: Each file that could not be read, with the reason.
+        kind: "pixels" or "numbers", or "auto" to go by the samples' looks.
         modes: Those of a built-in mixture.
         levels: The values that became black and white, where these are not the ends of their type's range.
         decisions: What was decided where the source could be read in more than one way.
@@ -42,6 +45,11 @@ class Dataset:
     modes: Modes | None = None
     levels: Levels = dataclasses.field(default_factory=dict)
     decisions: list[str] = dataclasses.field(default_factory=list)
+    kind: str = "auto"
+
+    @functools.cached_property
+    def space(self) -> spaces.Space:
+        return spaces.of(self.samples, self.kind)
 
     @property
     def classes(self) -> Classes:
@@ -49,7 +57,7 @@ class Dataset:
         counts = np.bincount(self._require_labels(), minlength=len(self.class_names))
         return Classes(list(self.class_names), (counts / counts.sum()).tolist())
 
-    def labelled(self, classes: Classes | None) -> Labelled:
+    def labelled(self, classes: Classes | None) -> Samples:
         """The samples for a model of these classes: with labels, which are matched by name, unless it has none."""
         if classes is None:
             return self.samples
@@ -66,11 +74,7 @@ class Dataset:
         return self.labels
 
     def __str__(self) -> str:
-        count, *shape = self.samples.shape
-        if is_image(shape):
-            text = f"{count:,} {'grey' if shape[2] == 1 else 'colour'} images of {shape[0]}×{shape[1]} px"
-        else:
-            text = f"{count:,} vectors of {shape[0]} columns"
+        text = f"{len(self.samples):,} {self.space.describe()}"
         classes = f" in {len(self.class_names)} classes" if self.class_names else ""
         skipped = f" ({len(self.skipped):,} unreadable files skipped)" if self.skipped else ""
         return text + classes + skipped

@@ -1,18 +1,21 @@
 """From the name of a source to its samples."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ratio_gan import files
-from ratio_gan.data import archives, arrays, cache, folders, synthetic
+from ratio_gan.data import arrays, synthetic
 from ratio_gan.data.dataset import Dataset
-from ratio_gan.data.decoding import Size, parse_size
+from ratio_gan.data.images import archives, cache, folders
+from ratio_gan.data.images.decoding import Size, parse_size
 from ratio_gan.data.levels import Levels
-from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError, suggest
+from ratio_gan.samples import Batch, Samples
+from ratio_gan.spaces import Pixels, Space
 
 DEFAULT_SIDE = 64
 _GARMENTS = [
@@ -30,40 +33,49 @@ _GARMENTS = [
 
 
 def load(source: str | Path, image_size: int | str | Size | None = None, *, skip_bad: bool = False) -> np.ndarray:
-    """The samples of `read(source)`: images (count, height, width, channels), or float32 vectors."""
+    """The samples of `read(source)`: images (count, height, width, channels), or numbers."""
     return read(source, image_size, skip_bad=skip_bad).samples
 
 
-def read_like(
-    source: str | Path, shape: Sequence[int], *, skip_bad: bool = False, levels: Levels | None = None
-) -> Dataset:
-    """The data for a model of samples of `shape`: images at its size, and grey ones in colour if need be."""
-    dataset = read(source, (shape[0], shape[1]) if is_image(shape) else None, skip_bad=skip_bad, levels=levels)
-    if is_image(shape) and dataset.samples.shape[3:] == (1,):
-        return dataclasses.replace(dataset, samples=np.broadcast_to(dataset.samples, (len(dataset.samples), *shape)))
+def read_like(source: str | Path, space: Space, *, skip_bad: bool = False, levels: Levels | None = None) -> Dataset:
+    """The data for a model of this space: images at its size and in its range, and grey ones in colour if need be."""
+    if not isinstance(space, Pixels):
+        return read(source, skip_bad=skip_bad, levels=levels, space="numbers")
+    dataset = in_bytes_if_signed(read(source, space.shape[:2], skip_bad=skip_bad, levels=levels, space="pixels"), space)
+    if dataset.samples.shape[3] < math.prod(space.shape[2:]):
+        in_colour = np.broadcast_to(dataset.samples, (len(dataset.samples), *space.shape))
+        return dataclasses.replace(dataset, samples=in_colour)
     return dataset
 
 
+def in_bytes_if_signed(dataset: Dataset, *others: Space) -> Dataset:
+    """Floats mean other pixels in [0, 1] than in [−1, 1]. Where the second range is in play, bytes serve for both."""
+    is_signed = any(isinstance(space, Pixels) and space.low for space in (dataset.space, *others))
+    return dataclasses.replace(dataset, samples=dataset.space.stored(dataset.samples)) if is_signed else dataset
+
+
 def read(
-    source: str | Path,
-    image_size: int | str | Size | None = None,
+    source: str | Path | Samples | Dataset,
+    image_size: int | str | Sequence[int] | None = None,
     *,
     skip_bad: bool = False,
     default_side: int = DEFAULT_SIDE,
     levels: Levels | None = None,
+    space: str = "auto",
 ) -> Dataset:
     """Samples with their labels, and an account of what was converted or skipped.
 
     Args:
         source: A built-in name, `tfds:NAME[@SPLIT]`, a folder, a zip or tar archive, or an .npy, .npz
-            or IDX file. `ARCHIVE/FOLDER` and `FILE.npz/ARRAY` choose a part.
+            or IDX file. `ARCHIVE/FOLDER` and `FILE.npz/ARRAY` choose a part. Also an array, with any labels.
         image_size: A side, or (height, width). Images are cropped about the centre and resized.
         skip_bad: Whether to go on without the image files that cannot be read.
         default_side: The size for image files that differ in size or exceed 128 px, if none is given.
         levels: Another data set's, to scale these images as those were. By default, they follow from these.
+        space: Whether an array holds "pixels" or "numbers". By default, that follows from its shape and values.
     """
     size = None if image_size is None else parse_size(image_size)
-    found = _find(source, levels)
+    found = _find(source, levels, space)
     if isinstance(found, Dataset):
         return arrays.resize(found, size) if size else found
 
@@ -84,7 +96,7 @@ def read(
             f"{len(dataset.skipped)} of the image files in {source} cannot be read:{listing}\n"
             "Repair or remove them, or go on without them: --skip_bad (in Python, skip_bad=True)."
         )
-    return dataset
+    return dataclasses.replace(dataset, kind=space) if space == "numbers" else dataset
 
 
 def _fashion_mini() -> Dataset:
@@ -95,11 +107,16 @@ def _fashion_mini() -> Dataset:
 BUILT_IN = {"fashion-mini": _fashion_mini, "ring": synthetic.ring, "grid": synthetic.grid, "spiral": synthetic.spiral}
 
 
-def _find(source: str | Path, levels: Levels | None) -> Dataset | cache.Collection:
+def _find(source: str | Path | Samples | Dataset, levels: Levels | None, space: str) -> Dataset | cache.Collection:
+    if isinstance(source, Dataset):
+        return source
+    if not isinstance(source, str | Path):
+        batch = Batch.of(source)
+        return arrays.of(batch.values, batch.labels, levels, space)
     if isinstance(source, str) and source in BUILT_IN:
         return BUILT_IN[source]()
     if isinstance(source, str) and source.startswith("tfds:"):
-        from ratio_gan.data import tfds
+        from ratio_gan.data.images import tfds
 
         return tfds.Split(source.removeprefix("tfds:"))
 
@@ -117,5 +134,5 @@ def _find(source: str | Path, levels: Levels | None) -> Dataset | cache.Collecti
     if existing.name.lower().endswith(archives.ENDINGS):
         return archives.Archive(existing, inner)
     if arrays.is_array_file(existing):
-        return arrays.read(existing, inner, levels)
+        return arrays.read(existing, inner, levels, space)
     raise InputError(f"{existing} is not a folder, a zip or tar archive, or an .npy, .npz or IDX file.")

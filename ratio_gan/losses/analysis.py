@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from keras import ops
 from numpy.typing import ArrayLike
 
 from ratio_gan import backend
@@ -27,22 +28,19 @@ _DIVERGENCES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 _WITHOUT_RATIO = {"Hinge": "2 TV", "Monotone": "2 TV", "Wasserstein": "W₁ × Lipschitz constant"}
 
 
-def in_float64(loss: RatioLoss) -> RatioLoss:
-    return type(loss).from_config({**loss.get_config(), "dtype": "float64"})
-
-
 def centred(loss: RatioLoss, raw: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """φ and ψ, less their values at r = 1. E_f of the first plus E_g of the second bounds the divergence from below."""
-    loss = in_float64(loss)
+    loss = loss.in_float64()
     with backend.float64():
-        neutral = loss.raw_output(0.0) if loss.has_ratio else 0.0
+        raw, zero = (ops.convert_to_tensor(np.asarray(x, np.float64), "float64") for x in (raw, 0))
+        neutral = loss.raw_output(zero) if loss.has_ratio else zero
         return np.asarray(loss.phi(raw) - loss.phi(neutral)), np.asarray(loss.psi(raw) - loss.psi(neutral))
 
 
 def divergence_function(loss: RatioLoss, r: np.ndarray) -> np.ndarray:
     """F(r), where the generator minimises E_f F(r) against the best discriminator."""
     with backend.float64():
-        phi, psi = centred(loss, in_float64(loss).raw_output(np.log(r)))
+        phi, psi = centred(loss, loss.in_float64().raw_output(np.log(r)))
     return phi + r * psi
 
 
@@ -76,7 +74,7 @@ def generator_gradients(loss: RatioLoss, x: ArrayLike) -> dict[str, np.ndarray]:
 def optimum_error(loss: RatioLoss) -> float:
     """How far, in log r, the stationary point of φ + rψ lies from where the loss reports r. In float32."""
     raw = loss.raw_output(np.log(RATIOS))
-    falling, rising = -slopes(loss.phi, raw), slopes(loss.psi, raw)
+    falling, rising = np.abs(slopes(loss.phi, raw)), np.abs(slopes(loss.psi, raw))
     usable = np.isfinite(falling + rising) & (np.minimum(falling, rising) > 1e-30)
     return float(np.abs(np.log(falling[usable] / rising[usable] / RATIOS[usable])).max())
 

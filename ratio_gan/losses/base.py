@@ -1,18 +1,21 @@
 """The interface that every loss shares."""
 
+import functools
 import inspect
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import keras
 from keras import ops
 
+from ratio_gan import parts
 from ratio_gan.backend import Tensor
 from ratio_gan.errors import InputError
+from ratio_gan.losses.implied import ImpliedRatio
 
 serializable = keras.saving.register_keras_serializable("ratio_gan")
 
 
-class RatioLoss(keras.losses.Loss):
+class RatioLoss(parts.Part, keras.losses.Loss):
     """The game min_G max_D E_f[φ(D(x))] + E_g[ψ(D(y))], whose best discriminator is D = ω(r).
 
     f is the data's density, g the generator's and r = g / f, so D is high on generated samples.
@@ -22,16 +25,36 @@ class RatioLoss(keras.losses.Loss):
     As a Keras loss, `loss(y_true, a)` is −ψ where `y_true` is 1 (generated, the numerator of r)
     and −φ where it is 0.
 
-    A subclass defines `_phi` and `_psi`, and `_link` where D is not `a` itself. Where log r is not
-    `_gain`·a, it also defines `_log_ratio` and its inverse, `_raw_output`.
+    A subclass of your own defines `phi` and `psi`, and `link` where D is not `a` itself. Its ratio is then
+    r = −φ′/ψ′, if that is monotone. The built-in ones define `_phi`, `_psi` and `_link`, which take a cast tensor,
+    and give the ratio in closed form: log r is `_gain`·a, or else `_log_ratio`, with the inverse `_raw_output`.
+
+    Attributes:
+        summary: The pair, for the catalogue.
     """
 
-    has_ratio = True
-    parameters: tuple[str, ...] = ()  # the constructor's arguments, which are also attributes
+    summary: ClassVar[str] = ""
     _gain = 1.0
 
     def __init__(self, name: str | None = None, **kwargs: Any) -> None:
         super().__init__(name=name or type(self).__name__, **kwargs)
+        self._precision = self.dtype
+
+    @functools.cached_property
+    def has_ratio(self) -> bool:
+        return self._implied is None or self._implied.exists
+
+    @functools.cached_property
+    def _implied(self) -> ImpliedRatio | None:
+        """None if the ratio has a closed form. A user's φ and ψ outdate any that their class inherits."""
+        own = {name for kind in type(self).__mro__ if not _is_library(kind) for name in vars(kind)}
+        is_open = own & {"phi", "psi", "_phi", "_psi"} and not own & {"_gain", "_log_ratio", "log_ratio"}
+        return ImpliedRatio(self.phi, self.psi) if is_open else None
+
+    def in_float64(self) -> Self:
+        precise = object.__new__(type(self))  # `copy` would save and load it
+        vars(precise).update(vars(self), _precision="float64")
+        return precise
 
     def link(self, raw: Tensor) -> Tensor:
         """D, in the range of ω."""
@@ -48,12 +71,12 @@ class RatioLoss(keras.losses.Loss):
     def log_ratio(self, raw: Tensor) -> Tensor:
         """log ω⁻¹(D), the discriminator's estimate of log r."""
         self.require_ratio()
-        return self._log_ratio(self._cast(raw))
+        return (self._implied.log_ratio if self._implied else self._log_ratio)(self._cast(raw))
 
     def raw_output(self, log_ratio: Tensor) -> Tensor:
         """The inverse of `log_ratio`."""
         self.require_ratio()
-        return self._raw_output(self._cast(log_ratio))
+        return (self._implied.raw_output if self._implied else self._raw_output)(self._cast(log_ratio))
 
     def require_ratio(self) -> None:
         if not self.has_ratio:
@@ -76,18 +99,21 @@ class RatioLoss(keras.losses.Loss):
         return ops.mean(values, axis=-1) if ops.ndim(values) > 1 else values
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **{name: getattr(self, name) for name in self.parameters}}
+        asked = inspect.signature(type(self).__init__).parameters.values()
+        passes_on = any(part.kind is part.VAR_KEYWORD for part in asked)  # Keras's own arguments, such as the name
+        return (keras.losses.Loss.get_config(self) if passes_on else {}) | self.arguments()
 
     def __str__(self) -> str:
         """What `rg.losses.get` reads."""
-        declared = inspect.signature(type(self)).parameters
-        values = [getattr(self, name) for name in self.parameters]
-        if values == [declared[name].default for name in self.parameters]:
+        declared, given = parts.signature(type(self)).parameters, self.arguments()
+        if all(value == declared[name].default for name, value in given.items()):
             return type(self).__name__
-        return f"{type(self).__name__}({', '.join(repr(value).removesuffix('.0') for value in values)})"
+        if any(declared[name].kind is inspect.Parameter.KEYWORD_ONLY for name in given):
+            return parts.written(type(self).__name__, given)
+        return f"{type(self).__name__}({', '.join(repr(value).removesuffix('.0') for value in given.values())})"
 
     def _cast(self, raw: Tensor) -> Tensor:
-        return ops.convert_to_tensor(raw, self.dtype)
+        return ops.convert_to_tensor(raw, self._precision)
 
     def _link(self, a: Tensor) -> Tensor:
         return a
@@ -103,6 +129,10 @@ class RatioLoss(keras.losses.Loss):
 
     def _psi(self, a: Tensor) -> Tensor:
         raise NotImplementedError
+
+
+def _is_library(kind: type) -> bool:
+    return kind is object or kind.__module__.startswith(("ratio_gan.", "keras."))
 
 
 class SoftplusLoss(RatioLoss):

@@ -14,9 +14,9 @@ from ratio_gan.losses.integral import KNOTS, Integral
 
 @serializable
 class A1(SoftplusLoss):
-    """ω = r^α, ρ = z^β. It holds A1a (1, −1), A1b (1, −2), MSE (1, 0) and, up to constants, A2 (½, −2)."""
+    """Holds A1a (1, −1), A1b (1, −2), MSE (1, 0) and, up to constants, A2 (½, −2)."""
 
-    parameters = ("alpha", "beta")
+    family = "ω = r^α, ρ = z^β"
 
     def __init__(self, alpha: float, beta: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -31,9 +31,9 @@ class A1(SoftplusLoss):
 
 @serializable
 class B1(RatioLoss):
-    """ω = log(r)/α, ρ = exp(−βz). It holds B1a (1, 0), B1b (1, 1) and twice Exponential (1, ½)."""
+    """Holds B1a (1, 0), B1b (1, 1) and twice Exponential (1, ½)."""
 
-    parameters = ("alpha", "beta")
+    family = "ω = log(r)/α, ρ = exp(−βz)"
 
     def __init__(self, alpha: float, beta: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -49,12 +49,9 @@ class B1(RatioLoss):
 
 @serializable
 class C2(SigmoidLoss):
-    """ω = r/(1+r), ρ = (1−z)^α. The table's row has α = 0.
+    """The table's row has α = 0."""
 
-    By default: ω = r/(1+r), φ = z+log(1−z), ψ = z.
-    """
-
-    parameters = ("alpha",)
+    family, summary = "ω = r/(1+r), ρ = (1−z)^α", "ω = r/(1+r), φ = z+log(1−z), ψ = z"
 
     def __init__(self, alpha: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -69,12 +66,9 @@ class C2(SigmoidLoss):
 
 @serializable
 class Monotone(RatioLoss):
-    """ω = tanh(c·log(r)/2), ρ = 1. The table's row is the limit of infinite c.
+    """The table's row is the limit of infinite c."""
 
-    By default: No ratio, φ = −z, ψ = z, with z = tanh(a).
-    """
-
-    parameters = ("c",)
+    family, summary = "ω = tanh(c·log(r)/2), ρ = 1", "No ratio, φ = −z, ψ = z, with z = tanh(a)"
 
     def __init__(self, c: float | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -27,8 +27,6 @@ class Recipe(RatioLoss):
     share the table, so its error never moves the optimum. They are 0 at r = 1.
     """
 
-    parameters = ("omega", "rho")
-
     def __init__(self, omega: str, rho: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.omega, self.rho = omega, rho

@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import safetensors.numpy
 
-from ratio_gan import backend, files, formats, progress
-from ratio_gan.data import samples
+from ratio_gan import backend, files, formats, progress, samples, spaces
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.metrics import inception
 from ratio_gan.networks.stored import open_model
@@ -38,7 +37,7 @@ class FeatureNetwork:
 
     def __call__(self, images: np.ndarray, batch_size: int = 16) -> np.ndarray:
         """One row for each image, taken after rounding to 8 bits."""
-        pixels, rows = samples.as_pixels(images), []
+        pixels, rows = _as_pixels(images), []
         with progress.bar(self.name, len(pixels), "image") as bar:
             for start in range(0, len(pixels), batch_size):
                 batch = pixels[start : start + batch_size].astype(np.float32) / 255
@@ -50,7 +49,7 @@ class FeatureNetwork:
         """The same rows, kept on disk under a hash of the pixels and the weights."""
         if self.fingerprint is None:
             return self(images)
-        pixels = samples.as_pixels(images)
+        pixels = _as_pixels(images)
         path = (
             files.cache_folder(f"features-v{formats.FEATURE_CACHE}")
             / f"{self.fingerprint[:16]}-{samples.digest(pixels)[:32]}.npy"
@@ -62,6 +61,10 @@ class FeatureNetwork:
         with files.atomic(path) as draft:
             np.save(draft, rows)
         return rows
+
+
+def _as_pixels(images: np.ndarray) -> np.ndarray:
+    return spaces.of(images, "pixels").stored(images)
 
 
 Features: TypeAlias = str | FeatureNetwork | Callable[[np.ndarray], Any]

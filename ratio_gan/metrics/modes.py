@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from ratio_gan.data.dataset import Modes
-from ratio_gan.data.samples import as_rows
+from ratio_gan.samples import as_rows
 
 COUNT, HITS, DEVIATIONS = 10_000, 20, 3
 

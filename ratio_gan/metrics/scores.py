@@ -7,8 +7,7 @@ import timeit
 
 import numpy as np
 
-from ratio_gan import limits, sampling
-from ratio_gan.data import samples
+from ratio_gan import limits, spaces
 from ratio_gan.data.dataset import Modes
 from ratio_gan.errors import InputError
 from ratio_gan.metrics import transport
@@ -17,6 +16,8 @@ from ratio_gan.metrics.features import FeatureNetwork, Features, feature_network
 from ratio_gan.metrics.modes import COUNT as MODE_COUNT
 from ratio_gan.metrics.modes import mode_coverage
 from ratio_gan.metrics.neighbours import NEIGHBOURS, prdc
+from ratio_gan.samples import Batch, Samples
+from ratio_gan.sampling import Sampler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Scores:
 
 
 class Scorer:
-    """Scores generators, or sets of samples, against real ones: images by FID and KID, vectors by W₁, both by `prdc`.
+    """Scores generators, or sets of samples, against real ones: images by FID and KID, numbers by W₁, both by `prdc`.
 
     Args:
         real: The samples. `count` of them are drawn, the same ones each time.
@@ -59,25 +60,27 @@ class Scorer:
         features: For images. See `feature_network`.
         modes: For vectors from a known mixture. Their coverage is then scored too, on 10,000 samples.
         mirror: Whether to flip half of the real images, for a generator that was trained so.
+        space: What the samples are, where their looks would mislead. A generator of numbers brings its own.
     """
 
     def __init__(
         self,
-        real: samples.Labelled,
+        real: Samples,
         count: int = 1000,
         features: Features = "inception-v3",
         modes: Modes | None = None,
         mirror: bool = False,
+        space: spaces.Space | None = None,
     ) -> None:
-        real = samples.unlabelled(real)
-        if min(count, len(real)) < 2:
-            raise InputError(f"A score needs at least 2 samples a side, not {min(count, len(real))}.")
+        everything = Batch.of(real, labelled=False)
+        if min(count, len(everything)) < 2:
+            raise InputError(f"A score needs at least 2 samples a side, not {min(count, len(everything))}.")
         self.count, self.modes = limits.check_count(count, "The count of samples to score"), modes
-        self.real, self.is_mirrored = samples.subset(real, count), False
-        self.network = None if self.real.ndim == 2 else feature_network(features)
+        self.real, self.is_mirrored = everything.subset(count), False
+        self.space = space or spaces.of(everything.values)
+        self.network = feature_network(features) if isinstance(self.space, spaces.Pixels) else None
         if self.network:
-            self.real = samples.as_pixels(self.real)
-            self.network(self.real[:1])  # one that cannot take these images should fail before any training
+            self.network(self.space.stored(self.real.values[:1]))  # one that cannot take these fails before training
         else:
             transport.check_size(len(self.real), count)
         self.features = self.network.name if self.network else "euclidean"
@@ -88,40 +91,46 @@ class Scorer:
     def mirror(self) -> None:
         """From now on, half of the real images are flipped."""
         if not self.is_mirrored:
-            self.real, self.is_mirrored, self._real_features = samples.half_mirrored(self.real), True, None
+            self.real, self.is_mirrored, self._real_features = self.real.half_mirrored(), True, None
 
-    def __call__(self, generated: sampling.Sampler | np.ndarray, seed: int = 0) -> Scores:
-        count = max(self.count, MODE_COUNT) if self.modes else self.count
-        if isinstance(generated, sampling.Sampler):
-            generated = sampling.as_stored(generated, generated.latent(count, seed))
-        generated = samples.subset(generated, count)
-        values = self._of_images(generated, self.network) if self.network else self._of_vectors(generated)
-        features = self.features + " on mirrored data" * self.is_mirrored
-        return Scores(values, features, len(self.real), min(len(generated), self.count))
+    def __call__(self, generated: Sampler | np.ndarray, seed: int = 0) -> Scores:
+        count, space = max(self.count, MODE_COUNT) if self.modes else self.count, self.space
+        if isinstance(generated, Sampler):
+            space = generated.space if isinstance(generated.space, spaces.Numbers) else space
+            generated = generated.stored(generated.inputs(count, seed))
+        made = Batch.of(generated, labelled=False).subset(count).values
+        if self.network and isinstance(space, spaces.Pixels):
+            features, values = (
+                self.features + " on mirrored data" * self.is_mirrored,
+                self._of_images(made, self.network),
+            )
+        else:
+            features, values = "euclidean", self._of_numbers(made, space)
+        return Scores(values, features, len(self.real), min(len(made), self.count))
 
     def expected_seconds(self, scores: int) -> float:
         """What the feature network will take for so many scores, if the real side is not cached. It times a few."""
         if self.network is None:
             return 0
-        images = self.real[:8]
+        images = self.space.stored(self.real.values[:8])
         seconds = min(timeit.repeat(functools.partial(self.network, images), number=1, repeat=2))  # the first is slow
         return seconds / len(images) * (scores * self.count + len(self.real))
 
     def _of_images(self, generated: np.ndarray, network: FeatureNetwork) -> dict[str, float]:
-        pixels = samples.as_pixels(generated)
-        if pixels.shape[1:3] != self.real.shape[1:3]:
+        if generated.shape[1:3] != self.space.shape[:2]:
             raise InputError(
-                f"The real images are {self.real.shape[1:3]} px and the generated ones {pixels.shape[1:3]}, "
+                f"The real images are {self.space.shape[:2]} px and the generated ones {generated.shape[1:3]}, "
                 "so a score would measure the resizing. Read both at one image size."
             )
         if self._real_features is None:
-            self._real_features = network.cached(self.real)
-        x, y = self._real_features, network(pixels)
+            self._real_features = network.cached(self.space.stored(self.real.values))
+        own_channels = dataclasses.replace(self.space, shape=generated.shape[1:])
+        x, y = self._real_features, network(own_channels.stored(generated))
         estimate, error = kid(x, y)
         return {"fid": fid(x, y), "kid": estimate, "kid_error": error, **_of_neighbours(x, y)}
 
-    def _of_vectors(self, generated: np.ndarray) -> dict[str, float]:
-        real, generated = (samples.as_float(side, generated.shape[1:]) for side in (self.real, generated))
+    def _of_numbers(self, generated: np.ndarray, space: spaces.Space) -> dict[str, float]:
+        real, generated = (space.stored(side).reshape(len(side), -1) for side in (self.real.values, generated))
         values = {"w1": transport.wasserstein(real, generated[: self.count]).distance}
         values |= _of_neighbours(real, generated[: self.count])
         if self.modes:

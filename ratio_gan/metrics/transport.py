@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from ratio_gan import limits
-from ratio_gan.data.samples import as_rows, as_shares
 from ratio_gan.errors import InputError
+from ratio_gan.samples import as_rows, as_shares
 
 MAX_PAIRS = 25_000_000
 _OPTIMAL = 1  # POT's result code

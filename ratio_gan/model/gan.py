@@ -10,22 +10,29 @@ import keras
 import numpy as np
 from keras import ops
 
-from ratio_gan import backend, formats, limits, losses, penalties
+from ratio_gan import backend, formats, limits, losses, penalties, presets, spaces
 from ratio_gan.augmentation import Augmentation
 from ratio_gan.backend import Tensor
 from ratio_gan.backend.common import in_float32
 from ratio_gan.data.classes import Classes
-from ratio_gan.data.samples import Labelled, is_image
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.model import optimizers
 from ratio_gan.model.feed import Draw
 from ratio_gan.model.fittable import Fittable
-from ratio_gan.networks import inspection
+from ratio_gan.model.inference import Guess
+from ratio_gan.model.update import Contest, Terms, Update, own_losses
+from ratio_gan.networks import inspection, probe
 from ratio_gan.networks.average import Average
+from ratio_gan.samples import Batch, Samples
 from ratio_gan.sampling import Sampler, check_seed, in_batches
 
 OBJECTIVES = ("minimax", "non_saturating")
 _LOGGED = ("loss", "discriminator_loss", "penalty", "generator_loss")
+_REFUSED = {
+    "optimizer": "A GAN has two optimizers: pass generator_optimizer and discriminator_optimizer.",
+    "loss_weights": "A GAN has one loss. Weigh the penalty, or give each optimizer its own rate.",
+    **dict.fromkeys(("metrics", "weighted_metrics"), "A GAN has no targets for metrics. Use rg.callbacks.Quality."),
+}
 
 
 @keras.saving.register_keras_serializable("ratio_gan")
@@ -38,10 +45,13 @@ class RatioGAN(Sampler, Fittable):
         generator: From standard normal noise to samples.
         discriminator: From samples to one linear unit, the raw output.
         latent_shape: The shape of one noise input, where the generator does not declare it.
+        space: What a sample is. By default that follows from the generator and the first data that it is given.
         classes: For networks that take a label as their second input: a data set's `classes`, or their number.
         augmentation: Changes the images that the discriminator trains on.
         origin: A fixed set of samples for the generator to transform, in place of noise.
         average_decay: The average's decay per step, once warmed up. 0 follows the generator exactly.
+        samplewise: Whether the discriminator treats samples independently, which allows a faster penalty. By default
+            a probe finds out.
         seed: Fixes the training noise, and the batch order when `fit` is given an array.
     """
 
@@ -51,10 +61,12 @@ class RatioGAN(Sampler, Fittable):
         discriminator: keras.Model,
         *,
         latent_shape: int | Sequence[int] | None = None,
+        space: spaces.Space | None = None,
         classes: Classes | int | None = None,
         augmentation: Augmentation | None = None,
         origin: np.ndarray | None = None,
-        average_decay: float = 0.999,
+        average_decay: float = presets.BASE["average_decay"],
+        samplewise: bool | None = None,
         seed: int = 0,
         **kwargs: Any,
     ) -> None:
@@ -63,185 +75,219 @@ class RatioGAN(Sampler, Fittable):
             raise InputError("A generator that transforms an origin cannot also have classes.")
         self.generator, self.discriminator, self.augmentation = generator, discriminator, augmentation
         self.classes = classes if isinstance(classes, Classes) else Classes.equal(int(classes)) if classes else None
-        self.seed = check_seed(seed)
-        self.origin, self.takes_origin = origin, origin is not None
-        if origin is not None and latent_shape is None:
-            latent_shape = origin.shape[1:]
+        self.seed, self.samplewise = check_seed(seed), samplewise
+        if origin is not None:
+            self.origin, self.origin_space = origin, spaces.of(origin)
+            latent_shape = self.origin_space.shape if latent_shape is None else latent_shape
         declared = inspection.declared_input(generator) if latent_shape is None else latent_shape
         self.latent_shape = tuple(np.atleast_1d(declared).tolist())
-        self.sample_shape = inspection.sample_shape(generator, discriminator, self.latent_shape, bool(classes))
+        shape = inspection.sample_shape(generator, discriminator, self.latent_shape, bool(classes))
         inspection.check_classes((generator, discriminator), len(self.classes or ()))
-        if augmentation and not is_image(self.sample_shape):
-            raise InputError(f"Only images can be augmented, not samples of shape {self.sample_shape}.")
 
         self.average = Average(generator, average_decay)
         self._graphs = types.SimpleNamespace(
-            averaged=backend.compiled(self.call, self.variables),
-            current=backend.compiled(self._infer, self.variables),
+            averaged=backend.compiled(functools.partial(self._infer, averaged=True), self.variables),
+            current=backend.compiled(functools.partial(self._infer, averaged=False), self.variables),
             discriminate=backend.compiled(self._discriminate, self.variables),
         )
+        space = space or getattr(generator, "space", None)
+        self.space, self._is_settled = space or self._guess().before_data(shape), space is not None
+        if self.space.shape != shape:
+            raise InputError(f"The generator makes samples of shape {shape}, and the space has {self.space.shape}.")
+        if augmentation and not (isinstance(self.space, spaces.Pixels) and len(shape) == 3):
+            raise InputError(f"Only images can be augmented, not samples of shape {shape}.")
         self.built = True
+
+    def settle(self, values: np.ndarray) -> None:
+        """Lets the first data decide the space, unless one was given."""
+        if not self._is_settled:
+            space = self._guess().from_data(self.sample_shape, values)
+            space.checked(values)
+            self.space, self._is_settled = space, True
+
+    def _guess(self) -> Guess:
+        def made(latent: np.ndarray) -> np.ndarray:
+            labels = np.zeros(len(latent), np.int32) if self.classes else None
+            return np.asarray(self._graphs.current(Batch(latent, labels).plain))
+
+        return Guess(self.generator, self.latent_shape, made)
 
     def compile(
         self,
-        loss: str | losses.RatioLoss = "B2",
-        penalty: penalties.Penalty | None = penalties.MaxGradient(0.1),  # noqa: B008 (it is frozen)
+        loss: str | losses.RatioLoss = presets.BASE["loss"],
+        penalty: Any = presets.BASE["penalty"],
         generator_optimizer: str | keras.Optimizer | None = None,
         discriminator_optimizer: str | keras.Optimizer | None = None,
-        generator_objective: str = "minimax",
+        generator_objective: str = presets.BASE["generator_objective"],
         discriminator_steps: int = 1,
         **kwargs: Any,
     ) -> None:
-        """Chooses the game and how it is played.
+        """Chooses the game and how it is played. The defaults are those of `ratio-gan train` for such samples.
 
         Args:
             loss: The pair (φ, ψ), or its name.
-            penalty: The discriminator's regulariser, or None.
-            generator_optimizer, discriminator_optimizer: By default Adam(1e-3, 0.5, 0.9).
+            penalty: The discriminator's regulariser, its name, a list of them to add up, or None.
             generator_objective: `"minimax"` minimises E_g[ψ]; `"non_saturating"` maximises E_g[φ].
             discriminator_steps: Discriminator updates per generator update, each on a real batch of its own.
-            **kwargs: Keras's `jit_compile`, `run_eagerly` and `steps_per_execution`.
+            **kwargs: Keras's `jit_compile`, `run_eagerly`, `steps_per_execution` and `auto_scale_loss`.
         """
+        for name, reason in _REFUSED.items():
+            if kwargs.pop(name, None) or (name == "optimizer" and isinstance(loss, keras.Optimizer)):
+                raise InputError(reason)
         if generator_objective not in OBJECTIVES:
             raise unknown("generator objective", generator_objective, OBJECTIVES)
         limits.check_count(discriminator_steps, "discriminator_steps", most=limits.DISCRIMINATOR_STEPS)
-        if "optimizer" in kwargs:
-            raise InputError("A GAN has two optimizers: pass generator_optimizer and discriminator_optimizer.")
-        loss = losses.get(loss)
+        self.replicas.check_compiler(kwargs.get("jit_compile", "auto"))
+        preset = presets.default(self.space)
+        loss, penalty = losses.get(loss), penalties.get(penalty, weight=preset["penalty_weight"])
+        networks, scales = (self.generator, self.discriminator), kwargs.get("auto_scale_loss", True)
         with self.replicas.scope():
-            pair = optimizers.OptimizerPair(
-                optimizers.prepare(generator_optimizer, self.generator),
-                optimizers.prepare(discriminator_optimizer, self.discriminator),
-            )
-            super().compile(optimizer=pair, **kwargs)
-        self.loss, self.penalty = loss, penalty or penalties.NoPenalty()
+            chosen = [given or optimizers.adam(preset) for given in (generator_optimizer, discriminator_optimizer)]
+            first, second = (optimizers.prepare(*pair, scales) for pair in zip(chosen, networks, strict=True))
+            super().compile(optimizer=optimizers.OptimizerPair(first, second, networks), **kwargs)
+        self.loss, self.penalty = loss, penalty
         self.generator_objective, self.discriminator_steps = generator_objective, discriminator_steps
-        self.train_function = self.replicas.step_function(self, self.train_step)
-        self.test_function = self.replicas.step_function(self, self.test_step)
+        self._execution = types.SimpleNamespace(**kwargs)
+        if self.samplewise is None:
+            self.samplewise = probe.is_samplewise(self.discriminator, self.sample_shape, len(self.classes or ()))
+        self.train_function = self.replicas.step_function(self, lambda draws: self.train_step(draws)["loss"])
+        self.test_function = backend.compiled(self.test_step, self.variables)
+
+    def describe_path(self) -> str | None:
+        """Which way the maximum penalty takes, if there is one."""
+        if not any(isinstance(term, penalties.MaxGradient) for term in self.penalty.terms()):
+            return None
+        if self.samplewise:
+            return "Penalty: the fast path, since the discriminator treats samples independently"
+        return "Penalty: the whole batch, since the discriminator has batch statistics or noise"
 
     def train_step(self, draws: Sequence[Draw]) -> dict[str, Tensor]:
         """One discriminator update for each draw, then one generator update."""
         for draw in draws:
             generate = functools.partial(self._generated, draw)
-            (generated, own_losses), pullback = backend.vjp(generate, self.generator.trainable_weights)
-            discriminator_loss, penalty = self._update_discriminator(draw, generated)
+            (generated, regularisers), pullback = backend.vjp(generate, self.generator.trainable_weights)
+            contest = Contest(self._augmented(draw.real, draw.changes[:, 0]), generated, draw.mix)
+            terms = self._update()(self._judge(draw, training=True), contest)
+            if self.augmentation:
+                self.augmentation.adapt(terms.on_real, terms.on_generated)
 
         # The last generator pass serves again, now against the updated discriminator.
-        generator_loss, direction = backend.input_gradient(functools.partial(self._generator_loss, draw), generated)
+        objective = functools.partial(self._generator_loss, self._judge(draw, training=True))
+        generator_loss, direction = backend.input_gradient(objective, generated)
         scale = self.optimizer.generator.scale_loss(ops.ones(()))
         backend.apply(self.optimizer.generator, pullback((scale * direction, scale)), self.generator.trainable_weights)
 
         self.average.update(self._step)
         self._step.assign_add(1)
-        return self._log(discriminator_loss, penalty, generator_loss + own_losses)
+        # Workers can average only tensors that are placed on a device, which a bare read is not.
+        strength = [1.0 * self.augmentation.strength] if self.augmentation else []
+        return self._record([*_logs(terms, generator_loss + regularisers).values(), *strength])
 
-    def test_step(self, draws: Sequence[Draw]) -> dict[str, Tensor]:
+    def test_step(self, draw: Draw) -> dict[str, Tensor]:
         """The training losses on held-out data, with no augmentation and no update."""
-        draw = Draw(*(ops.concatenate(parts) for parts in zip(*draws, strict=True)))
         with backend.frozen():
-            generated, _ = self._generated(draw, training=False)
-            terms = self._discriminator_terms(draw, generated, training=False)
-            generator_loss = self._generator_loss(draw, generated, training=False)
-        return self._log(*terms, generator_loss)
+            (generated, regularisers), judge = self._generated(draw, training=False), self._judge(draw, training=False)
+            terms = self._update().terms(judge, Contest(draw.real, generated, draw.mix))
+            return _logs(terms, self._generator_loss(judge, generated) + regularisers)
+
+    def _update(self) -> Update:
+        return Update(self.discriminator, self.loss, self.penalty, self.optimizer.discriminator)
 
     def _generated(self, draw: Draw, training: bool = True) -> tuple[Tensor, Tensor]:
         """Samples as the discriminator sees them, and what the generator's own regularisers ask for."""
-        samples = self.generator((draw.latent, draw.labels) if self.classes else draw.latent, training=training)
-        return self._seen(ops.cast(samples, "float32"), draw.changes[:, 1], training), _own_losses(self.generator)
+        inputs = (draw.latent, draw.labels) if self.classes else draw.latent
+        samples = ops.cast(self.generator(inputs, training=training), "float32")
+        return self._augmented(samples, draw.changes[:, 1]) if training else samples, own_losses(self.generator)
 
-    def _seen(self, samples: Tensor, changes: Tensor, training: bool) -> Tensor:
-        return self.augmentation(samples, changes) if self.augmentation and training else samples
+    def _augmented(self, samples: Tensor, changes: Tensor) -> Tensor:
+        if not self.augmentation:
+            return samples
+        if getattr(self.space, "low", 0):  # augmentation works in [0, 1]
+            return 2 * self.augmentation((samples + 1) / 2, changes) - 1
+        return self.augmentation(samples, changes)
 
-    def _raw(self, samples: Labelled, training: bool) -> Tensor:
+    def _raw(self, samples: Any, training: bool) -> Tensor:
         return ops.reshape(ops.cast(self.discriminator(samples, training=training), "float32"), (-1,))
 
-    def _judge(self, labels: Tensor, training: bool) -> penalties.Judge:
-        network, samplewise = (
-            functools.partial(self._raw, training=training),
-            inspection.is_samplewise(self.discriminator),
-        )
-        return penalties.Judge(network, self.loss.link, samplewise, labels if self.classes else None)
+    def _judge(self, draw: Draw, training: bool) -> penalties.Judge:
+        network = functools.partial(self._raw, training=training)
+        return penalties.Judge(network, self.loss.link, bool(self.samplewise), draw.labels if self.classes else None)
 
-    def _generator_loss(self, draw: Draw, generated: Tensor, training: bool = True) -> Tensor:
-        return ops.mean(getattr(self.loss, self.generator_objective)(self._judge(draw.labels, training).raw(generated)))
+    def _generator_loss(self, judge: penalties.Judge, generated: Tensor) -> Tensor:
+        return ops.mean(getattr(self.loss, self.generator_objective)(judge.raw(generated)))
 
-    def _discriminator_terms(self, draw: Draw, generated: Tensor, training: bool = True) -> tuple[Tensor, Tensor]:
-        """−J, and all that regularises the discriminator."""
-        real, judge = self._seen(draw.real, draw.changes[:, 0], training), self._judge(draw.labels, training)
-        if judge.samplewise:  # one pass is cheaper than two
-            of_both = self._judge(ops.tile(draw.labels, [2]), training)
-            on_real, on_generated = ops.split(of_both.raw(ops.concatenate([real, generated])), 2)
-        else:
-            on_real, on_generated = judge.raw(real), judge.raw(generated)
-        if self.augmentation and training:
-            self.augmentation.adapt(on_real, on_generated)
-        value = ops.mean(self.loss.phi(on_real)) + ops.mean(self.loss.psi(on_generated))
-        own_losses = _own_losses(self.discriminator)
-        return -value, self.penalty(judge, real, generated, draw.mix) + own_losses
-
-    def _update_discriminator(self, draw: Draw, generated: Tensor) -> tuple[Tensor, Tensor]:
-        weights, optimizer = self.discriminator.trainable_weights, self.optimizer.discriminator
-        terms, pullback = backend.vjp(functools.partial(self._discriminator_terms, draw, generated), weights)
-        scale = optimizer.scale_loss(ops.ones(()))
-        backend.apply(optimizer, pullback((scale, scale)), weights)
-        self.penalty.constrain(weights)
-        return terms
-
-    def _log(self, *terms: Tensor) -> dict[str, Tensor]:
-        # Workers can average only tensors that are placed on a device, which a bare read is not.
-        strength = [1.0 * self.augmentation.strength] if self.augmentation else []
-        # "loss" is the sum of the terms, so that TerminateOnNaN sees a failure in any of them.
-        return self._record([sum(terms), *terms, *strength])
-
-    def call(self, latent: Labelled) -> Tensor:
+    def call(self, latent: Any) -> Tensor:
         """The averaged generator's samples, in float32."""
-        return self._infer(latent, self.average.mapping)
+        offset = getattr(self.space, "offset", None)
+        return self.encoded(latent) + np.float32(offset) if offset else self.encoded(latent)
 
-    def _infer(self, latent: Labelled, weights: Sequence[tuple[keras.Variable, keras.Variable]] = ()) -> Tensor:
+    def encoded(self, latent: Any) -> Tensor:
+        samples = self._infer(latent, averaged=True)
+        return ops.clip(samples, self.space.low, 1) if isinstance(self.space, spaces.Pixels) else samples
+
+    def _infer(self, latent: Any, averaged: bool) -> Tensor:
         # The scope also discards updates of layers' seeds, so that sampling never changes a run.
-        with backend.frozen(weights), in_float32(self.generator):
-            samples = ops.cast(self.generator(latent, training=False), "float32")
-        return ops.clip(samples, 0, 1) if is_image(self.sample_shape) else samples
+        with backend.frozen(self.average.mapping if averaged else ()), in_float32(self.generator):
+            return ops.cast(self.generator(latent, training=False), "float32")
 
-    def _discriminate(self, samples: Labelled) -> Tensor:
+    def _discriminate(self, samples: Any) -> Tensor:
         with backend.frozen():
             return self._raw(samples, training=False)
 
-    def generate(self, latent: Labelled, averaged: bool = True) -> np.ndarray:
+    def generate(self, latent: Samples | Batch, averaged: bool = True) -> np.ndarray:
         """The samples for these inputs; with `averaged=False`, from the generator that is being trained."""
-        return in_batches(self._graphs.averaged if averaged else self._graphs.current, self.as_inputs(latent))
+        graph = self._graphs.averaged if averaged else self._graphs.current
+        return self.space.decode(in_batches(lambda part: graph(part.plain), self.encode_inputs(latent)))
 
-    def discriminate(self, samples: Labelled) -> np.ndarray:
+    def discriminate(self, samples: Samples | Batch) -> np.ndarray:
         """The discriminator's raw output for each sample, as the loss's methods take it."""
-        return in_batches(self._graphs.discriminate, self.as_samples(samples))
+        return in_batches(lambda part: self._graphs.discriminate(part.plain), self.encode_samples(samples))
 
     def get_config(self) -> dict[str, Any]:
-        names = ("name", "latent_shape", "takes_origin", "seed", "generator", "discriminator", "augmentation")
+        names = ("name", "latent_shape", "seed", "samplewise", "generator", "discriminator", "augmentation")
         config = {name: getattr(self, name) for name in names}
         config |= {"average_decay": self.average.decay, "classes": self.classes and dataclasses.asdict(self.classes)}
+        config |= {"space": self.space.get_config(), "is_settled": self._is_settled}
+        config["origin_space"] = self.origin_space and self.origin_space.get_config()
         return keras.saving.serialize_keras_object({**config, "format_version": formats.MODEL})
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
-        formats.check(config.pop("format_version"), formats.MODEL, "This model")
-        takes_origin, classes = config.pop("takes_origin"), config.pop("classes")
-        gan = cls(classes=classes and Classes(**classes), **keras.saving.deserialize_keras_object(config))
-        gan.takes_origin = takes_origin
+        formats.check(config["format_version"], formats.MODEL, "This model")
+        config = keras.saving.deserialize_keras_object(dict(config))
+        version, classes = config.pop("format_version"), config.pop("classes")
+        config["classes"] = classes and Classes(**classes)
+        if version == 1:
+            takes_origin = config.pop("takes_origin")
+            gan = cls(**config)
+            gan.origin_space = spaces.of_version_1(gan.latent_shape) if takes_origin else None
+            gan.adopt(spaces.of_version_1(gan.sample_shape))
+            return gan
+        space, origin, is_settled = (config.pop(name) for name in ("space", "origin_space", "is_settled"))
+        gan = cls(space=spaces.from_config(space), **config)
+        gan.origin_space, gan._is_settled = origin and spaces.from_config(origin), is_settled
         return gan
+
+    def adopt(self, space: spaces.Space) -> None:
+        """Takes the space in which stored weights were trained."""
+        self.space, self._is_settled = space, True
 
     def get_compile_config(self) -> dict[str, Any]:
         if not self.compiled:
             return {}
-        names = ("loss", "penalty", "generator_objective", "discriminator_steps", "steps_per_execution")
-        config = {name: getattr(self, name) for name in names}
+        for part in (self.loss, *self.penalty.terms()):
+            part.require_saveable()
+        config = {
+            name: getattr(self, name) for name in ("loss", "penalty", "generator_objective", "discriminator_steps")
+        }
         config["generator_optimizer"], config["discriminator_optimizer"] = self.optimizer.optimizers
-        return keras.saving.serialize_keras_object(config)
+        return keras.saving.serialize_keras_object(config | vars(self._execution))
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))
 
 
-def _own_losses(network: keras.Model) -> Tensor:
-    """What the network's own regularisers ask for."""
-    return sum((ops.cast(ops.sum(term), "float32") for term in network.losses), ops.zeros(()))
+def _logs(terms: Terms, generator_loss: Tensor) -> dict[str, Tensor]:
+    # "loss" is the sum of the others, so that TerminateOnNaN sees a failure in any of them.
+    values = terms.loss, terms.penalty, generator_loss
+    return dict(zip(_LOGGED, (sum(values), *values), strict=True))

@@ -1,8 +1,12 @@
 """Pairs of a generator and a discriminator. Each discriminator ends in one linear unit."""
 
+from ratio_gan import parts
 from ratio_gan.networks.images import dcgan, resnet
 from ratio_gan.networks.origin import from_origin
 from ratio_gan.networks.spectral import SpectralNorm
 from ratio_gan.networks.vectors import dense
 
 __all__ = ["SpectralNorm", "dcgan", "dense", "from_origin", "resnet"]
+
+for _pair in (dcgan, resnet, dense):
+    parts.NETWORKS.add(_pair)

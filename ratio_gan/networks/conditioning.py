@@ -37,3 +37,9 @@ class Inputs:
 
     def model(self, output: KerasTensor, name: str) -> keras.Model:
         return keras.Model((self.x, self.label) if self.classes else self.x, output, name=name)
+
+    def discriminator(self, raw: KerasTensor) -> keras.Model:
+        """One that declares that it treats samples independently, and so is not probed."""
+        model = self.model(raw, "discriminator")
+        model.samplewise = True
+        return model

@@ -43,7 +43,7 @@ def dcgan(
     for level, channels in ((2, 2 * width), (1, width), (0, shape[2])):
         x = _cropped(_doubling(channels)(_activated(x, batch_norm)), _size(shape, level))
     raw = image.score(encode(image.x, width, spectral_norm), spectral_norm)
-    return latent.model(_pixels(x), "generator"), image.model(raw, "discriminator")
+    return latent.model(_pixels(x), "generator"), image.discriminator(raw)
 
 
 def resnet(
@@ -76,7 +76,7 @@ def resnet(
     for channels in widths[1:]:
         x = _block_down(x, channels, spectral_norm)
     raw = image.score(layers.Flatten()(layers.LeakyReLU(LEAK)(x)), spectral_norm)
-    return latent.model(generated, "generator"), image.model(raw, "discriminator")
+    return latent.model(generated, "generator"), image.discriminator(raw)
 
 
 def encode(image: KerasTensor, width: int, spectral: bool = False) -> KerasTensor:

@@ -10,12 +10,6 @@ from ratio_gan.errors import InputError
 
 _RESHAPING = (layers.Flatten, layers.Reshape, layers.Identity)
 _ACTIVATIONS = (layers.ReLU, layers.LeakyReLU, layers.PReLU, layers.ELU, layers.Softmax)
-_SAMPLEWISE = (
-    *_RESHAPING,
-    *(layers.InputLayer, layers.Dense, layers.Conv1D, layers.Conv2D, layers.Embedding, layers.Rescaling),
-    *(layers.Activation, layers.ReLU, layers.LeakyReLU, layers.AveragePooling2D, layers.GlobalAveragePooling2D),
-    *(layers.Add, layers.Multiply, layers.Dot),
-)
 
 
 def sample_shape(
@@ -30,7 +24,7 @@ def sample_shape(
 
 def check_discriminator(discriminator: keras.Model, shape: Sequence[int], inputs: str, labelled: bool = False) -> None:
     _check_labels(discriminator, "discriminator", labelled)
-    if name := _final_activation(discriminator):
+    if name := final_activation(discriminator):
         raise InputError(
             f"The discriminator ends in {name}. Remove it: the last layer must be one linear unit, "
             "because each loss applies its own link."
@@ -58,16 +52,6 @@ def declared_input(generator: keras.Model) -> tuple[int, ...]:
     return tuple(declared[0].shape[1:])
 
 
-def is_samplewise(layer: keras.Operation) -> bool:
-    """Whether each output is certain to depend on its own sample alone: no batch statistics, no noise."""
-    if parts := _parts(layer):
-        return all(is_samplewise(part) for part in parts)
-    activation = getattr(layer, "activation", keras.activations.linear)
-    stock = getattr(activation, "__module__", "").startswith("keras.") and not isinstance(activation, keras.Layer)
-    known = type(layer) in _SAMPLEWISE or type(layer).__name__ == "OneHot"
-    return known and stock and getattr(layer, "activity_regularizer", None) is None
-
-
 def _symbolic(shape: Sequence[int], labelled: bool) -> Any:
     x = keras.KerasTensor((None, *shape))
     return (x, keras.KerasTensor((None,), "int32")) if labelled else x
@@ -89,11 +73,12 @@ def _parts(layer: keras.Operation) -> list[keras.Operation]:
     return layer.operations if type(layer).__name__ == "Functional" else []
 
 
-def _final_activation(layer: keras.Operation) -> str | None:
+def final_activation(layer: keras.Operation) -> str | None:
+    """Its name, as far as it can be seen. A subclassed model shows none."""
     if parts := [part for part in _parts(layer) if not isinstance(part, _RESHAPING)]:
-        return _final_activation(parts[-1])
+        return final_activation(parts[-1])
     if isinstance(layer, layers.Wrapper):
-        return _final_activation(layer.layer)
+        return final_activation(layer.layer)
     if isinstance(layer, _ACTIVATIONS) or type(layer).__name__ in ("Sigmoid", "Tanh", "Softplus", "Relu"):
         return type(layer).__name__
     activation = getattr(layer, "activation", None)

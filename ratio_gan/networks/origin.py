@@ -4,7 +4,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from ratio_gan.data.samples import as_float, is_image
+from ratio_gan import spaces
 from ratio_gan.networks.images import encode
 from ratio_gan.networks.vectors import standardise
 
@@ -14,13 +14,15 @@ def from_origin(generator: keras.Model, origin: np.ndarray, width: int = 32) -> 
 
     Images pass through convolutions of this `width`. Vectors are standardised and mapped linearly.
     """
-    shape, (latent_dim,) = origin.shape[1:], generator.input_shape[1:]
-    x = keras.Input(shape, name="origin")
-    if is_image(shape):
+    space, (latent_dim,) = spaces.of(origin), generator.input_shape[1:]
+    x = keras.Input(space.shape, name="origin")
+    if isinstance(space, spaces.Pixels):
         features = encode(x, width)
         code = layers.BatchNormalization(momentum=0.9)(layers.Dense(latent_dim, dtype="float32")(features))
     else:
-        values = as_float(origin, shape)
+        values = space.encode(origin).reshape(len(origin), -1)
         standard = standardise(x, values.mean(0, np.float64), values.std(0, np.float64))
         code = layers.Dense(latent_dim, kernel_initializer="lecun_normal")(standard)
-    return keras.Model(x, generator(code), name="transformation")
+    model = keras.Model(x, generator(code), name="transformation")
+    model.space = getattr(generator, "space", None)
+    return model

@@ -1,5 +1,6 @@
-"""A dense pair for vectors."""
+"""A dense pair for numbers of any shape."""
 
+import math
 from collections.abc import Sequence
 
 import keras
@@ -8,9 +9,9 @@ from keras import layers
 from numpy.typing import ArrayLike
 
 from ratio_gan import limits
-from ratio_gan.errors import InputError
 from ratio_gan.networks.conditioning import Inputs
 from ratio_gan.networks.spectral import normed
+from ratio_gan.spaces import Numbers
 
 _INPUT_GAIN = 2  # lets the discriminator resolve narrow modes sooner
 
@@ -26,20 +27,20 @@ def dense(
     scale: ArrayLike = 1.0,
     spectral_norm: bool = False,
 ) -> tuple[keras.Model, keras.Model]:
-    """A generator and a discriminator for vectors, of `depth` hidden layers of `width` units each.
+    """A generator and a discriminator for numbers, of `depth` hidden layers of `width` units each.
 
     Args:
-        shape: A vector's shape, (columns,).
+        shape: One sample's, such as (columns,) or (length, channels).
         latent_dim: The length of the generator's input.
         classes: How many there are. If any, both networks take a label as their second input.
         center, scale: The data's, for each column or for all. Both networks work in standard units
             inside, and in the data's own units outside.
         spectral_norm: Whether to put each of the discriminator's layers in `SpectralNorm`.
     """
-    if len(shape) != 1:
-        raise InputError(f"The dense networks take vectors, not samples of shape {tuple(shape)}.")
-    limits.check_weights(width * (latent_dim + 2 * (shape[0] + classes + (depth - 1) * width)))
-    center, scale = np.broadcast_to(center, shape).astype(float), np.broadcast_to(scale, shape).astype(float)
+    size, space = math.prod(shape), Numbers.around(shape, center, scale)
+    limits.check_weights(width * (latent_dim + 2 * (size + classes + (depth - 1) * width)))
+    center = np.broadcast_to(np.subtract(center, space.offset or 0), shape).astype(float).ravel()
+    scale = np.broadcast_to(scale, shape).astype(float).ravel()
 
     def stack(x: keras.KerasTensor, spectral: bool = False, inputs: Inputs | None = None) -> keras.KerasTensor:
         for index in range(depth):
@@ -52,13 +53,17 @@ def dense(
     latent, vector = Inputs((latent_dim,), "latent", classes), Inputs(shape, "vector", classes)
     hidden = stack(latent.x, inputs=latent)
     generated = layers.Rescaling(scale.tolist(), center.tolist(), dtype="float32")(
-        layers.Dense(shape[0], dtype="float32")(hidden)
+        layers.Dense(size, dtype="float32")(hidden)
     )
+    generated = generated if len(shape) == 1 else layers.Reshape(shape, dtype="float32")(generated)
     raw = vector.score(stack(standardise(vector.x, center, scale / _INPUT_GAIN), spectral_norm), spectral_norm)
-    return latent.model(generated, "generator"), vector.model(raw, "discriminator")
+    generator = latent.model(generated, "generator")
+    generator.space = space if space.offset else None  # the networks work without that offset
+    return generator, vector.discriminator(raw)
 
 
 def standardise(vector: keras.KerasTensor, center: np.ndarray, scale: np.ndarray) -> keras.KerasTensor:
     inverse = np.divide(1, scale, out=np.zeros(scale.shape), where=scale > 0)  # a constant column tells nothing
-    centred = layers.Rescaling(1.0, (-center).tolist(), dtype="float32")(vector)
+    flat = vector if len(vector.shape) == 2 else layers.Flatten(dtype="float32")(vector)
+    centred = layers.Rescaling(1.0, (-center).tolist(), dtype="float32")(flat)
     return layers.Rescaling(inverse.tolist(), dtype="float32")(centred)

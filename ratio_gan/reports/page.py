@@ -2,29 +2,45 @@
 
 import base64
 from collections.abc import Iterator
+from pathlib import Path
 
 import jinja2
 
-from ratio_gan.reports import figures, table, tables
+from ratio_gan import marks, progress
+from ratio_gan.reports import figures, results, table, tables
 from ratio_gan.reports.results import Study
 from ratio_gan.storage.destinations import Destination
+from ratio_gan.storage.folder import RunFolder, SweepFolder
 
 PAGE = "report.html"
 
 
-def write(study: Study, out: Destination) -> None:
-    results, settings = list(tables.all_of(study)), tables.settings(study)
+def report(folder: str | Path, out: str | Path | None = None, *, overwrite: bool = False) -> Path:
+    """`ratio-gan report` on a run, or on a folder of runs. Returns the path of the page."""
+    return write(RunFolder(folder) if RunFolder(folder).has_run() else SweepFolder(folder), out, overwrite)
+
+
+def write(folder: RunFolder | SweepFolder, out: str | Path | None = None, overwrite: bool = False) -> Path:
+    destination = Destination(out or folder.report, marks.REPORT, overwrite, [folder.path])
+    study = results.read(folder)
+    progress.say(str(study))
+    _write(study, destination)
+    return destination.path / PAGE
+
+
+def _write(study: Study, out: Destination) -> None:
+    found, settings = list(tables.all_of(study)), tables.settings(study)
     heading = f"# {table.markdown(study.title)}\n\n{study}\n"
     texts = {
-        PAGE: _page(study, results, settings),
-        "tables.md": "\n".join([heading, *(one.markdown() for one in (*results, settings))]),
+        PAGE: _page(study, found, settings),
+        "tables.md": "\n".join([heading, *(one.markdown() for one in (*found, settings))]),
         "tables.tex": "\n".join(
             [
                 "% Needs \\usepackage{booktabs, longtable}. The wider tables want a landscape page.",
-                *(one.latex() for one in results),
+                *(one.latex() for one in found),
             ]
         ),
-        **{f"{one.name}.csv": one.csv() for one in (*results, settings, tables.each_run(study))},
+        **{f"{one.name}.csv": one.csv() for one in (*found, settings, tables.each_run(study))},
     }
     with out.writing() as draft:
         for name, text in texts.items():
@@ -32,11 +48,11 @@ def write(study: Study, out: Destination) -> None:
             (draft / name).write_text(text, "utf-8-sig" if name.endswith(".csv") else "utf-8", "replace")
 
 
-def _page(study: Study, results: list[table.Table], settings: table.Table) -> str:
+def _page(study: Study, found: list[table.Table], settings: table.Table) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     templates.filters["png"] = lambda data: f"data:image/png;base64,{base64.b64encode(data).decode()}"
     return templates.get_template("page.html").render(
-        study=study, tables=results, settings=settings, figures=list(figures.all_of(study)), grids=list(_grids(study))
+        study=study, tables=found, settings=settings, figures=list(figures.all_of(study)), grids=list(_grids(study))
     )
 
 
@@ -44,5 +60,5 @@ def _grids(study: Study) -> Iterator[tuple[str, bytes]]:
     """The last picture of each cell's first seed, so that none is picked for its looks."""
     for cell, (run, *_) in study.cells.items():
         if path := max(run.folder.samples.glob("step-*.png"), default=None):
-            step = path.stem.removeprefix("step-").lstrip("0")
+            step = path.stem.removeprefix("step-").lstrip("0") or 0
             yield f"{cell.loss}, λ {cell.weight:g}, seed {run.seed}, step {step}", path.read_bytes()

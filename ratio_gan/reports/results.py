@@ -7,16 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ratio_gan import formats, losses
+from ratio_gan.audits import auditing
 from ratio_gan.errors import InputError
-from ratio_gan.estimation import auditing
-from ratio_gan.runs.building import effective_factor
-from ratio_gan.runs.settings import FREE, WEIGHTED_PENALTIES
-from ratio_gan.runs.stored import StoredRun
+from ratio_gan.reports.accounts import Account
 from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder
-from ratio_gan.storage.logs import read_metrics
 
-_OWN = ("loss", "omega", "rho", "penalty_weight", "seed")
-_HARMLESS = ("checkpoint_every", "preview_every")
 _SCORING = ("features", "real_count", "generated_count")
 _SCORES = ("fid", "kid", "kid_error", "precision", "recall", "density", "coverage")
 _AUDITING = (
@@ -112,16 +107,17 @@ class Study:
 
 
 def read(folder: SweepFolder | RunFolder) -> Study:
-    is_sweep = isinstance(folder, SweepFolder)
-    folders = folder.runs() if isinstance(folder, SweepFolder) else [folder]
-    configs = {one: config for one in folders if (config := StoredRun.read(one))}
-    if not configs:
-        other = "If it is one run, give it as --run_dir." if is_sweep else "If it is a sweep, give it as --sweep_dir."
-        raise InputError(f"{folder.path} holds no run. {other}")
+    folders = folder.runs() if isinstance(folder, SweepFolder) else [folder] * folder.has_run()
+    if not folders:
+        other = (
+            "one run, give it as --run_dir" if isinstance(folder, SweepFolder) else "a sweep, give it as --sweep_dir"
+        )
+        raise InputError(f"{folder.path} holds no run. If it is {other}.")
     record = folder.read_record() if isinstance(folder, SweepFolder) else None
     is_effective = bool(record and record["shared"]["--equal"] == "effective")
-    steps = max(config.settings.steps for config in configs.values())
-    runs = [_run(one, config, is_effective, steps) for one, config in configs.items()]
+    accounts = {one: Account.read(one) for one in folders}
+    steps = max(account.steps for account in accounts.values())
+    runs = [_run(one, account, is_effective, steps) for one, account in accounts.items()]
 
     order = list(losses.NAMED)
     runs.sort(key=lambda run: (run.cell.level, [*order, run.cell.loss].index(run.cell.loss), run.cell.loss, run.seed))
@@ -130,23 +126,19 @@ def read(folder: SweepFolder | RunFolder) -> Study:
         if twins := [other for other in cells.get(run.cell, []) if other.seed == run.seed]:
             raise InputError(f"{twins[0].folder.path} and {run.folder.path} are one run twice. Move one away.")
         cells.setdefault(run.cell, []).append(run)
-    shared = _agreed((run, facts) for run in runs for facts in _facts(run, configs[run.folder]))
-    return Study(
-        folder.path.resolve().name, cells, {"steps": steps, **shared}, "effective weight" if is_effective else "λ"
-    )
+    shared = _agreed((run, facts) for run in runs for facts in _facts(run, accounts[run.folder]))
+    level_name = "effective weight" if is_effective else "λ"
+    return Study(folder.path.resolve().name, cells, {"steps": steps, **shared}, level_name)
 
 
-def _run(folder: RunFolder, config: StoredRun, is_effective: bool, steps: int) -> Run:
-    """One that finished short of the others' `steps` has yet to be extended."""
-    settings, outcome = config.settings, folder.read_outcome()
-    weight = settings.penalty_weight if settings.penalty in WEIGHTED_PENALTIES else 0.0
-    factor = effective_factor(settings, losses.get(settings.loss))
-    effective = None if factor is None else float(f"{weight * factor:.12g}")
-    cell = Cell(settings.loss, weight, effective, effective if is_effective and effective is not None else weight)
-    rows = _with_audit(folder, _under_last_protocol(read_metrics(folder.metrics)), config.inputs["data"])
-    return Run(
-        folder, cell, settings.seed, rows, outcome if outcome and (outcome.diverged or outcome.step == steps) else None
-    )
+def _run(folder: RunFolder, account: Account, is_effective: bool, steps: int) -> Run:
+    """A run that finished short of the others' `steps` has yet to be extended, and so counts as unfinished."""
+    game, outcome = account.game, folder.read_outcome()
+    level = game["effective"] if is_effective and game["effective"] is not None else game["weight"]
+    cell = Cell(game["loss"], game["weight"], game["effective"], level)
+    rows = _with_audit(folder, _under_last_protocol(account.rows), account.inputs.get("data"))
+    has_ended = outcome and (outcome.diverged or outcome.step == steps)
+    return Run(folder, cell, game["seed"], rows, outcome if has_ended else None)
 
 
 def _under_last_protocol(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -159,7 +151,7 @@ def _without(row: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if name not in names}
 
 
-def _with_audit(folder: RunFolder, rows: list[dict[str, Any]], data: str) -> list[dict[str, Any]]:
+def _with_audit(folder: RunFolder, rows: list[dict[str, Any]], data: str | None) -> list[dict[str, Any]]:
     """A run that made no audits as it went takes the `audit` command's, if that was against its own data."""
     path = folder.audit / auditing.RECORD
     if not path.exists() or any("audit_js" in row for row in rows):
@@ -173,12 +165,9 @@ def _with_audit(folder: RunFolder, rows: list[dict[str, Any]], data: str) -> lis
     return [row | found if (row["step"], data) == (audit.get("step"), audit.get("data")) else row for row in rows]
 
 
-def _facts(run: Run, config: StoredRun) -> list[Mapping[str, Any]]:
+def _facts(run: Run, account: Account) -> list[Mapping[str, Any]]:
     """All that must be the same in every run that states it."""
-    settings = dataclasses.asdict(config.settings)
-    fixed = {name: value for name, value in settings.items() if name not in (*_OWN, *FREE, *_HARMLESS)}
-    protocols = [_part(row, (*_SCORING, *_AUDITING)) for row in run.rows]
-    return [config.inputs, *protocols, fixed]
+    return [account.inputs, *(_part(row, (*_SCORING, *_AUDITING)) for row in run.rows), account.settings]
 
 
 def _agreed(statements: Iterable[tuple[Run, Mapping[str, Any]]]) -> dict[str, Any]:

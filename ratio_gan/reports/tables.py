@@ -18,6 +18,8 @@ TITLES = {
     "recall": "Recall",
     "density": "Density",
     "coverage": "Coverage",
+    "modes": "Modes covered",
+    "near_mode": "Share near a mode",
     "ratio_error": "Ratio error",
     "ratio_variance": "Ratio variance",
     "discriminator_gap": "Gap",
@@ -50,6 +52,9 @@ def all_of(study: Study) -> Iterator[Table]:
     if study.has("precision"):
         columns = {TITLES[name]: _final(name) for name in ("precision", "recall", "density", "coverage")}
         yield _by_cell(study, "prdc", "Fidelity and diversity", "At the last step. Higher is better.", columns)
+    if study.has("modes"):
+        columns = {TITLES[name]: _final(name) for name in ("modes", "near_mode")}
+        yield _by_cell(study, "modes", "Modes", "At the last step, of 10,000 samples. Higher is better.", columns)
     if study.has("discriminator_gap"):
         yield _online(study)
     if study.has("audit_js"):

@@ -1,18 +1,22 @@
 """From settings to a compiled model."""
 
+import dataclasses
+from typing import Any
+
 import keras
 import numpy as np
 
-from ratio_gan import losses, networks, penalties
+from ratio_gan import losses, networks, parts, penalties, plugins, spaces
 from ratio_gan.augmentation import Augmentation
 from ratio_gan.data import Dataset
-from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError
-from ratio_gan.losses.analysis import effective_weight
-from ratio_gan.model import RatioGAN
+from ratio_gan.model import RatioGAN, optimizers
 from ratio_gan.runs import precision
 from ratio_gan.runs.settings import Settings, Shared
 from ratio_gan.sampling import check_seed
+
+NETWORK_SETTINGS = ("latent_dim", "width", "batch_norm", "spectral_norm")
+_PENALTY_SETTINGS = {"weight": "penalty_weight", "on": "penalty_on", "limit": "clip_limit"}
 
 
 def build(settings: Settings, dataset: Dataset, origin: np.ndarray | None = None) -> RatioGAN:
@@ -21,59 +25,69 @@ def build(settings: Settings, dataset: Dataset, origin: np.ndarray | None = None
         raise InputError("--beta_1 and --beta_2 must be below 1.")
     if settings.conditional and origin is not None:
         raise InputError("--conditional and --origin do not go together. Give only one.")
-    samples, classes = dataset.samples, dataset.classes if settings.conditional else None
+    classes = dataset.classes if settings.conditional else None
     keras.utils.set_random_seed(check_seed(settings.seed))
-    with precision.policy(precision.resolve(settings.precision, samples.shape[1:])):
-        generator, discriminator = _networks(settings, samples, len(classes or ()))
+    with precision.policy(precision.resolve(settings.precision, dataset.space)):
+        generator, discriminator = _networks(settings, dataset, len(classes or ()))
         if origin is not None:
             generator = networks.from_origin(generator, origin, settings.width)
     gan = RatioGAN(
         generator,
         discriminator,
+        latent_shape=None if getattr(generator, "inputs", None) else settings.latent_dim,
+        space=dataset.space if isinstance(dataset.space, spaces.Numbers) else None,
         classes=classes,
         augmentation=None if settings.augment == "none" else Augmentation(1.0 if settings.augment == "full" else None),
         origin=origin,
         average_decay=settings.average_decay,
         seed=settings.seed,
     )
+    gan.adopt(gan.space)  # pixels have the generator's range, whatever the data's
+    gan.space.checked(dataset.space.stored(dataset.samples[:1]))
+    plugins.register_layers(generator, discriminator)
     gan.compile(
-        loss=losses.choose(settings.loss, settings.omega, settings.rho),
-        penalty=_penalty(settings),
-        generator_optimizer=_adam(settings),
-        discriminator_optimizer=_adam(settings),
+        losses.choose(settings.loss, settings.omega, settings.rho),
+        penalty(settings, settings.penalty_weight),
+        generator_optimizer=optimizers.adam(dataclasses.asdict(settings)),
+        discriminator_optimizer=optimizers.adam(dataclasses.asdict(settings)),
         generator_objective=settings.generator_objective,
         discriminator_steps=settings.discriminator_steps,
     )
     return gan
 
 
-def _networks(settings: Settings, samples: np.ndarray, classes: int) -> tuple[keras.Model, keras.Model]:
-    sizes = samples.shape[1:], settings.latent_dim, settings.width
-    if is_image(samples.shape[1:]):
-        pair = networks.resnet if settings.network == "resnet" else networks.dcgan
-        return pair(*sizes, classes=classes, batch_norm=settings.batch_norm, spectral_norm=settings.spectral_norm)
-    center, scale = samples.mean(0, np.float64), samples.std(0, np.float64)
-    return networks.dense(*sizes, classes=classes, center=center, scale=scale, spectral_norm=settings.spectral_norm)
+def penalty(settings: Shared, weight: float) -> penalties.Penalty:
+    """Flags at their defaults are not offered, so that a user's penalty keeps its own."""
+    flags = {argument: name for argument, name in _PENALTY_SETTINGS.items() if argument != "weight"}
+    offered = {
+        key: getattr(settings, name) for key, name in flags.items() if getattr(settings, name) != getattr(Shared, name)
+    }
+    return penalties.get(settings.penalty, weight=weight, **offered)
 
 
-def _penalty(settings: Settings) -> penalties.Penalty:
-    slope = settings.penalty_weight, settings.penalty_on
-    return {
-        "max": penalties.MaxGradient(*slope),
-        "gp": penalties.WGANGP(*slope),
-        "gp_one_sided": penalties.WGANGP(*slope, one_sided=True),
-        "r1": penalties.R1(*slope),
-        "r2": penalties.R2(*slope),
-        "clip": penalties.WeightClipping(settings.clip_limit),
-        "none": penalties.NoPenalty(),
-    }[settings.penalty]
+def unused(settings: Shared, is_image: bool) -> list[str]:
+    """The settings that have no effect on such a run."""
+    network = parts.NETWORKS.takes(settings.network) | {"latent_dim"}
+    asked = {name for term in parts.split(settings.penalty) for name in parts.PENALTIES.takes(term)}
+    return [
+        *(name for name in NETWORK_SETTINGS if name not in network),
+        *(name for argument, name in _PENALTY_SETTINGS.items() if argument not in asked),
+        *(() if is_image else ("augment", "mirror")),
+        *(() if settings.audit_samples else ("audit_steps",)),
+    ]
 
 
-def effective_factor(settings: Shared, loss: losses.RatioLoss) -> float | None:
-    """The effective weight of λ = 1. It takes a loss with a ratio, and a penalty on the squared slope."""
-    share = {"max": 1, "r1": 0.5, "r2": 0.5}.get(settings.penalty)
-    return share * effective_weight(loss, settings.penalty_on) if share and loss.has_ratio else None
-
-
-def _adam(settings: Settings) -> keras.Optimizer:
-    return keras.optimizers.Adam(settings.learning_rate, settings.beta_1, settings.beta_2)
+def _networks(settings: Settings, dataset: Dataset, classes: int) -> tuple[keras.Model, keras.Model]:
+    asked, space = parts.NETWORKS.takes(settings.network), dataset.space
+    if classes and "classes" not in asked:
+        raise InputError(
+            f"--conditional needs networks that take the argument classes, and {settings.network} does not."
+        )
+    offered: dict[str, Any] = {name: getattr(settings, name) for name in NETWORK_SETTINGS}
+    if asked & {"center", "scale"} and isinstance(space, spaces.Numbers):
+        encoded = space.encode(dataset.samples)
+        offered |= {"center": encoded.mean(0, np.float64), "scale": encoded.std(0, np.float64)}
+    pair = parts.NETWORKS.make(settings.network, shape=space.shape, classes=classes, **offered)
+    if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(one, keras.Model) for one in pair)):
+        raise InputError(f"{settings.network} must return two Keras models: a generator and a discriminator.")
+    return pair[0], pair[1]

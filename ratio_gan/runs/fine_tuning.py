@@ -7,12 +7,12 @@ from typing import Any, Self
 import keras
 import numpy as np
 
-from ratio_gan.data.samples import is_image
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
 from ratio_gan.networks.conditioning import BY_CLASS
 from ratio_gan.runs import loading
 from ratio_gan.runs.stored import StoredRun
+from ratio_gan.spaces import Pixels
 
 _ARCHITECTURE = ("network", "width", "latent_dim", "batch_norm", "spectral_norm")
 
@@ -32,7 +32,7 @@ class Parent:
         settings = {name: getattr(stored.settings, name) for name in _ARCHITECTURE}
         if clash := [f"--{name} {value}" for name, value in settings.items() if given.get(name, value) != value]:
             raise InputError(f"{path} has {', '.join(clash)}, and fine-tuning keeps that. Leave the flag out.")
-        if is_image(gan.sample_shape):
+        if isinstance(gan.space, Pixels):
             settings["image_size"] = "{}x{}".format(*gan.sample_shape[:2])
         return cls(gan, settings)
 

@@ -1,23 +1,24 @@
 """Opening what was stored."""
 
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ratio_gan import data, files
+from ratio_gan.audits.refining import refine
 from ratio_gan.data.levels import Levels
-from ratio_gan.data.samples import digest
 from ratio_gan.errors import InputError, UnfinishedRunWarning
-from ratio_gan.estimation import estimator
-from ratio_gan.estimation.refining import refine
 from ratio_gan.model import RatioGAN
+from ratio_gan.model.saved import SavedSampler
 from ratio_gan.networks.stored import open_model
-from ratio_gan.runs.settings import RefiningOptions
+from ratio_gan.ratios import estimator
+from ratio_gan.runs.settings import IN_MEMORY, RefiningOptions
 from ratio_gan.runs.stored import StoredRun
-from ratio_gan.sampling import Sampler, exports
+from ratio_gan.samples import digest
+from ratio_gan.sampling import Sampler
+from ratio_gan.spaces import Space
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder
 
@@ -30,22 +31,24 @@ def is_model(path: str | Path) -> bool:
     return run.path.suffix == ".keras" or any(part.exists() for part in parts)
 
 
-def load(path: str | Path) -> Any:
+def load(path: str | Path, custom_objects: dict[str, Any] | None = None) -> Any:
     """A `RatioGAN` from a run's latest checkpoint or a .keras file, a sampler from a SavedModel, or an estimator.
 
     A run with no trained weights is refused. A model from one that has not finished comes with a warning.
+    `custom_objects` is Keras's, for classes of your own that are not registered.
     """
     run = RunFolder(path)
     if not run.path.exists():
         raise InputError(f"There is no model at {path}. {_KINDS}")
     if (run.path / estimator.RECORD).is_file():
-        return estimator.RatioEstimator.load(run.path)
+        return estimator.RatioEstimator.load(run.path, custom_objects)
+    model: Sampler
     if (run.path / "saved_model.pb").is_file():
-        model = exports().SavedSampler(run.path)
+        model = SavedSampler(run.path)
     elif run.path.is_file():
-        model = _load_keras(run.path)
+        model = _load_keras(run.path, custom_objects)
     else:
-        model = _load_latest(run)
+        model = _load_keras(_latest(run), custom_objects)
     _warn_if_unfinished(run.path, model.step)
     return model
 
@@ -58,7 +61,7 @@ def load_sampler(path: str | Path, origin: str | None = None) -> Any:
     if origin is not None:
         if not model.takes_origin:
             raise InputError(f"{path} was trained on noise. Leave out --origin.")
-        model.origin = data.read_like(origin, model.latent_shape, levels=levels(path, "origin")).samples
+        model.origin = data.read_like(origin, model.origin_space, levels=levels(path, "origin")).samples
     return model
 
 
@@ -66,7 +69,7 @@ def refined(model: Sampler, path: str | Path, options: RefiningOptions) -> Sampl
     """The model from `path`, refined if the options ask for that."""
     if options.refine is None:
         return model
-    real = training_data(path, model.sample_shape, options.data).labelled(model.classes)
+    real = training_data(path, model.space, options.data).labelled(model.classes)
     return refine(model, real, options.refine, mirror=is_mirrored(path))
 
 
@@ -94,15 +97,15 @@ def identity(values: np.ndarray) -> str:
     return f"{values.shape} with hash {digest(values)[:16]}"
 
 
-def training_data(path: str | Path, shape: Sequence[int], source: str | None = None) -> data.Dataset:
+def training_data(path: str | Path, space: Space, source: str | None = None) -> data.Dataset:
     """The data at `source`, at the size of a model's samples. By default, what the run around `path` trained on."""
     if source is not None:
-        return data.read_like(source, shape, levels=levels(path))
-    if (stored := StoredRun.around(path)) is None:
+        return data.read_like(source, space, levels=levels(path))
+    if (stored := StoredRun.around(path)) is None or stored.settings.data == IN_MEMORY:
         raise InputError(f"{path} does not record its training data. Give it with --data.")
     source = stored.settings.data
     try:
-        dataset = data.read_like(source, shape, skip_bad=stored.settings.skip_bad)
+        dataset = data.read_like(source, space, skip_bad=stored.settings.skip_bad)
     except InputError as error:
         raise InputError(f"The run trained on {source}. Say where that is now with --data.\n{error}") from error
     if stored.inputs["data"] != identity(dataset.samples):
@@ -113,7 +116,7 @@ def training_data(path: str | Path, shape: Sequence[int], source: str | None = N
     return dataset
 
 
-def _load_latest(run: RunFolder) -> RatioGAN:
+def _latest(run: RunFolder) -> Path:
     StoredRun.around(run.path)  # refuses a later format
     if (latest := Checkpoints(run.checkpoints).latest()) is None:
         raise InputError(f"{run.path} holds no checkpoint. {_KINDS}")
@@ -122,11 +125,11 @@ def _load_latest(run: RunFolder) -> RatioGAN:
             f"{run.path} {_fate(run) or 'lost its later checkpoints'}, and its only checkpoint is the untrained one of "
             "step 0. Train it first."
         )
-    return _load_keras(latest[0])
+    return latest[0]
 
 
-def _load_keras(path: Path) -> RatioGAN:
-    model = open_model(path, _KINDS)
+def _load_keras(path: Path, custom_objects: dict[str, Any] | None) -> RatioGAN:
+    model = open_model(path, _KINDS, custom_objects)
     if not isinstance(model, RatioGAN):
         raise InputError(f"{path} holds a {type(model).__name__}, not a RatioGAN.")
     return model

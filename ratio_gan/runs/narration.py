@@ -1,16 +1,14 @@
 """What a run says while it trains."""
 
 import contextlib
-import statistics
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import keras
-import numpy as np
 
 from ratio_gan import callbacks, progress
 from ratio_gan.callbacks.periodic import Logs
-from ratio_gan.data.samples import is_image
 from ratio_gan.model import RatioGAN
 from ratio_gan.model.loop import Loop
 from ratio_gan.runs.settings import Settings
@@ -18,10 +16,10 @@ from ratio_gan.runs.settings import Settings
 _TIMED_STEPS, _TIMED_SECONDS = 5, 2.0  # the least of each behind the expected time
 
 
-def describe(settings: Settings, gan: RatioGAN) -> str:
+def describe(settings: Settings, gan: RatioGAN, unused: Collection[str]) -> str:
     """The choices that matter most, whether given or taken from the data."""
     networks = [
-        f"{settings.network if is_image(gan.sample_shape) else 'dense'} of width {settings.width}",
+        settings.network + f" of width {settings.width}" * ("width" not in unused),
         f"{gan.generator.count_params() + gan.discriminator.count_params():,} weights",
         gan.classes and f"conditional on {len(gan.classes)} classes",
         settings.init_from and f"starting from {settings.init_from}",
@@ -36,7 +34,8 @@ def describe(settings: Settings, gan: RatioGAN) -> str:
     ]
     game = [settings.loss, settings.generator_objective, gan.penalty]
     lines: dict[str, list] = {"Networks": networks, "Game": game, "Plan": training}
-    return "\n".join(f"{title}: {', '.join(str(part) for part in parts if part)}" for title, parts in lines.items())
+    told = [f"{title}: {', '.join(str(part) for part in parts if part)}" for title, parts in lines.items()]
+    return "\n".join(filter(None, [*told, gan.describe_path()]))
 
 
 class Progress(keras.callbacks.Callback):
@@ -47,23 +46,30 @@ class Progress(keras.callbacks.Callback):
     def __init__(self, steps: int, quality: callbacks.Quality | None) -> None:
         super().__init__()
         self.steps, self.quality = steps, quality
-        self._ends: list[float] | None = []
+        self._timed_from: tuple[float, int] | None = None
+        self._has_forecast = False
 
     @contextlib.contextmanager
     def attach(self, loop: Loop) -> Iterator[None]:
         if step := self.model.step:
-            print(f"Resuming at step {step:,}" if step < self.steps else f"Already at step {step:,}")
+            progress.say(f"Resuming at step {step:,}" if step < self.steps else f"Already at step {step:,}")
         with progress.bar("Training", self.steps, "step", step, leave=True) as self.bar:
             yield
+
+    def steps_until_due(self) -> float:
+        return math.inf
 
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         self.bar.set_postfix_str(f"D {logs['discriminator_loss']:.3f}, G {logs['generator_loss']:.3f}", refresh=False)
         self.bar.update(self.model.step - self.bar.n)
-        if (ends := self._ends) is not None:
-            ends.append(time.perf_counter())
-            if len(ends) > _TIMED_STEPS and ends[-1] - ends[0] > _TIMED_SECONDS:
-                self._ends = None
-                self._forecast(statistics.median(np.diff(ends)))
+        now, step = time.perf_counter(), self.model.step
+        self._timed_from = start, first = self._timed_from or (now, step)  # the first step also compiles
+        if not self._has_forecast and step - first >= _TIMED_STEPS and now - start > _TIMED_SECONDS:
+            self._has_forecast = True
+            self._forecast((now - start) / (step - first))
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._timed_from = None if epoch == 1 else self._timed_from  # the first readings compile too
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self.quality and self.quality.scores and logs.keys() >= self.quality.scores.values.keys():

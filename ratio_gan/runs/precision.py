@@ -2,20 +2,20 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import keras
 
 from ratio_gan import backend
-from ratio_gan.data.samples import is_image
+from ratio_gan.spaces import Pixels, Space
 
 
-def resolve(precision: str, shape: Sequence[int]) -> str:
+def resolve(precision: str, space: Space) -> str:
     """`auto` becomes the fastest precision that the hardware has natively."""
     if precision != "auto":
         return precision
-    if not is_image(shape):  # 8 significant bits suit pixels, but would coarsen a table's values
+    if not isinstance(space, Pixels):  # 8 significant bits suit pixels, but would coarsen a table's values
         return "float32"
     device, capability = backend.accelerator()
     if device == "tpu" or capability >= 8 or (device == "cpu" and _cpu_uses_bfloat16()):

@@ -1,19 +1,21 @@
-"""From the flags that were given to the data and the settings that a run will have."""
+"""From what was asked for to the data and the settings that a run will have."""
 
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from ratio_gan import data, limits, progress
-from ratio_gan.data.sources import DEFAULT_SIDE
+from ratio_gan import data, limits, presets, progress
+from ratio_gan.data.sources import DEFAULT_SIDE, in_bytes_if_signed
 from ratio_gan.errors import InputError
-from ratio_gan.estimation.pool import MIN_ROWS
-from ratio_gan.runs import precision, presets
+from ratio_gan.ratios.pool import MIN_ROWS
+from ratio_gan.runs import building, precision
 from ratio_gan.runs.fine_tuning import Parent
 from ratio_gan.runs.loading import identity
-from ratio_gan.runs.settings import Settings
+from ratio_gan.runs.request import Request
+from ratio_gan.runs.settings import CHANGEABLE, Settings
 from ratio_gan.runs.stored import StoredRun
+from ratio_gan.spaces import Pixels
 from ratio_gan.storage.folder import refuse_changes
 
 
@@ -26,22 +28,28 @@ class Preparation:
     origin: data.Dataset | None
     parent: Parent | None
     inputs: dict[str, Any]
+    unused: list[str]
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], stored: StoredRun | None, has_begun: bool = False) -> Self:
+    def of(cls, request: Request, stored: StoredRun | None, has_begun: bool = False) -> Self:
         """`stored` is the configuration of the run to continue. One that `has_begun` no longer needs its parent."""
-        parent = Parent.load(given["init_from"], given) if given.get("init_from") and not has_begun else None
-        given = {**_inherited(stored), **(parent.settings if parent else {}), **given}
-        dataset, origin = _read(Settings(**given))
-        settings, count = presets.resolve(given, dataset.samples.shape), len(dataset.samples)
-        if 0 < min(settings.audit_samples, count) < MIN_ROWS:
+        asked = request.given
+        parent = Parent.load(asked["init_from"], asked) if asked.get("init_from") and not has_begun else None
+        given = {**_inherited(stored), **(parent.settings if parent else {}), **asked}
+        dataset, origin = _read(Settings(**given), request)
+        settings = resolve(given, dataset)
+        unused = building.unused(settings, isinstance(dataset.space, Pixels))
+        if idle := [name for name in building.NETWORK_SETTINGS if name in unused and asked.get(name) and not stored]:
+            raise InputError(f"The network {settings.network} takes no --{idle[0]}. Leave it out.")
+        if 0 < min(settings.audit_samples, len(dataset.samples)) < MIN_ROWS:
             raise InputError(f"An audit needs {MIN_ROWS} samples a side. Give more, or --audit_samples 0.")
-        for samples in (settings.eval_samples, settings.audit_samples):  # now, and not after hours of training
-            limits.check_array((samples, *dataset.samples.shape[1:]), 1, f"{samples:,} samples")
-            limits.check_array((samples, settings.latent_dim), 4, f"The noise for {samples:,} samples")
+        for count in (settings.eval_samples, settings.audit_samples):  # now, and not after hours of training
+            limits.check_array((count, *dataset.space.shape), dataset.space.item_bytes, f"{count:,} samples")
+            limits.check_array((count, settings.latent_dim), 4, f"The noise for {count:,} samples")
+        limits.check_array((settings.batch_size, *dataset.space.shape), 4, f"A batch of {settings.batch_size:,}")
         # `auto` is settled once, so that a run keeps its precision when it resumes on other hardware.
-        asked = stored.settings.precision if stored and settings.precision == "auto" else settings.precision
-        settings = dataclasses.replace(settings, precision=precision.resolve(asked, dataset.samples.shape[1:]))
+        chosen = stored.settings.precision if stored and settings.precision == "auto" else settings.precision
+        settings = dataclasses.replace(settings, precision=precision.resolve(chosen, dataset.space))
 
         labels = dataset.labelled(dataset.classes)[1] if settings.conditional else None
         inputs = {
@@ -50,7 +58,7 @@ class Preparation:
             "classes": None if labels is None else f"{identity(labels)} of {dataset.class_names}",
             "parent": identity(parent.weights()) if parent else stored and stored.inputs["parent"],
         }
-        return cls(settings, dataset, origin, parent, inputs)
+        return cls(settings, dataset, origin, parent, inputs, unused)
 
     def refuse_other_inputs(self, folder: Path, stored: StoredRun) -> None:
         try:
@@ -59,21 +67,28 @@ class Preparation:
             raise InputError(f"{error}{stored.on_other_reading(self.dataset)}") from None
 
 
+def resolve(given: Mapping[str, Any], dataset: data.Dataset) -> Settings:
+    """The given settings, with the rest from their preset for this data."""
+    return Settings(**presets.NAMED[given.get("preset", "default")](dataset.space, len(dataset.samples)) | dict(given))
+
+
 def _inherited(stored: StoredRun | None) -> dict[str, Any]:
-    """What a run once took from its preset, which a later release's preset must not change."""
+    """What a run once took from its preset, which a later release's must not change, and what stays until changed."""
     if stored is None:
         return {}
+    lasting = ("steps", *CHANGEABLE)
     settings = dataclasses.asdict(stored.settings)
-    kept = {name: value for name, value in settings.items() if name not in stored.given}
-    return {**kept, "steps": settings["steps"]}
+    return {name: value for name, value in settings.items() if name in lasting or name not in stored.given}
 
 
-def _read(settings: Settings) -> tuple[data.Dataset, data.Dataset | None]:
-    side = presets.PAPER_SIDE if settings.preset == "paper" else DEFAULT_SIDE
-    dataset = data.read(settings.data, settings.image_size, skip_bad=settings.skip_bad, default_side=side)
-    progress.say("\n  ".join([f"Data: {dataset}", *dataset.decisions]))
-    if settings.origin is None:
-        return dataset, None
-    origin = data.read(settings.origin, skip_bad=settings.skip_bad, default_side=side)
-    progress.say("\n  ".join([f"Origin: {origin}", *origin.decisions]))
-    return dataset, origin
+def _read(settings: Settings, request: Request) -> tuple[data.Dataset, data.Dataset | None]:
+    def read(name: str, **options: Any) -> data.Dataset:
+        side = presets.PAPER_SIDE if settings.preset == "paper" else DEFAULT_SIDE
+        source = request.source(name, getattr(settings, name))
+        dataset = data.read(source, skip_bad=settings.skip_bad, default_side=side, **options)
+        progress.say("\n  ".join([f"{name.title()}: {dataset}", *dataset.decisions]))
+        return in_bytes_if_signed(dataset)
+
+    return read("data", image_size=settings.image_size, space=settings.space), read(
+        "origin"
+    ) if settings.origin else None

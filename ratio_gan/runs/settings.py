@@ -3,18 +3,22 @@
 import dataclasses
 import math
 import typing
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from ratio_gan import limits
 from ratio_gan.errors import InputError, unknown
+from ratio_gan.presets import BASE, NAMED
+from ratio_gan.spaces import KINDS
 
 REQUIRED: Any = dataclasses.MISSING
 
-WEIGHTED_PENALTIES = ("max", "gp", "gp_one_sided", "r1", "r2")
-PENALTIES = (*WEIGHTED_PENALTIES, "clip", "none")
+IN_MEMORY = "(given in Python)"  # stands for an array or a function among the settings
+
 # These may change between two starts of one run, as long as what they lead to does not.
-FREE = ("steps", "run_dir", "data", "origin", "image_size", "skip_bad", "features", "strategy")
+FREE = ("steps", "run_dir", "data", "origin", "image_size", "space", "skip_bad", "features", "strategy")
+# These may too, and each change is recorded.
+CHANGEABLE = ("learning_rate", "eval_every", "preview_every", "log_every", "checkpoint_every")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
 STRATEGIES = ("auto", "mirrored", "multi_worker", "tpu")
 
@@ -23,6 +27,7 @@ FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights, o
 ORIGIN_HELP = "The generator's inputs, for a model that was trained with --origin."
 MODEL_HELP = "A run folder, a .keras file or a SavedModel."
 REAL_HELP = "The real data, given as to train. By default, what the run trained on."
+SPACE_HELP = "What an array holds. auto: what it looks like."
 AUDIT_HELP = "Samples a side for an audit beside each score. 0: no audits."
 IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
 
@@ -45,6 +50,12 @@ class Options:
 
     exclusive: ClassVar[Sequence[tuple[str, ...]]] = ()  # flags that may not be given together
 
+    @classmethod
+    def check_exclusive(cls, given: Collection[str]) -> None:
+        for group in cls.exclusive:
+            if len(clash := [f"--{name}" for name in group if name in given]) > 1:
+                raise InputError(f"{' and '.join(clash)} do not go together. Give only one.")
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             name, facts = field.name, field.metadata
@@ -64,6 +75,7 @@ class Options:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReadingOptions(Options):
     image_size: str | None = setting(None, IMAGE_SIZE_HELP)
+    space: str = setting("auto", SPACE_HELP, choices=KINDS)
     skip_bad: bool = setting(False, "Go on without the image files that cannot be read.")
 
 
@@ -84,7 +96,7 @@ class RefiningOptions(Options):
 class LossOptions(Options):
     exclusive = (("loss", "omega"),)
 
-    loss: str = setting("B2", "A name, or a family with its parameters, as `ratio-gan losses` lists them.")
+    loss: str = setting(BASE["loss"], "A name, or a family with its parameters, as `ratio-gan losses` lists them.")
     omega: str | None = setting(None, "In place of --loss: an increasing formula in r, such as 'sqrt(r)'.")
     rho: str | None = setting(None, "With --omega: a positive formula in z, such as '1/(1+z)'.")
 
@@ -101,46 +113,58 @@ class Shared(ReadingOptions):
     init_from: str | None = setting(
         None, "A run or a .keras file of one, to fine-tune. It sets networks and image size."
     )
-    preset: str = setting("default", "The source of every setting not given.", choices=("default", "paper"))
+    preset: str = setting("default", "The source of every setting not given.", choices=tuple(NAMED))
     steps: int = setting(
-        4000, "Generator updates. A larger number extends a finished run.", at_least=1, at_most=limits.STEPS
+        BASE["steps"], "Generator updates. A larger number extends a finished run.", at_least=1, at_most=limits.STEPS
     )
 
     generator_objective: str = setting(
-        "non_saturating", "What the generator optimises.", choices=("minimax", "non_saturating")
+        BASE["generator_objective"], "What the generator optimises.", choices=("minimax", "non_saturating")
     )
     discriminator_steps: int = setting(
         1, "Discriminator updates for each generator update.", at_least=1, at_most=limits.DISCRIMINATOR_STEPS
     )
-    penalty: str = setting("max", "The discriminator's regulariser.", choices=PENALTIES)
+    penalty: str = setting(
+        BASE["penalty"], "max, gp, gp_one_sided, r1, r2, clip, none or a plugin's. Several add up, as in r1,r2."
+    )
     penalty_on: str = setting("link", "Whose gradient is penalised: D's or the raw output's.", choices=("link", "raw"))
     clip_limit: float = setting(0.01, "The bound on each weight, for --penalty clip.", at_least=0)
 
     augment: str = setting(
-        "none", "Of the discriminator's images. adaptive: as much as it overfits.", choices=("none", "adaptive", "full")
+        BASE["augment"],
+        "Of the discriminator's images. adaptive: as much as it overfits.",
+        choices=("none", "adaptive", "full"),
     )
     mirror: bool = setting(False, "Also learn each image flipped left to right.")
 
-    network: str = setting("dcgan", "For images: the paper's networks or residual ones.", choices=("dcgan", "resnet"))
-    width: int = setting(24, "Channels next to the image, or units in a dense layer.", at_least=1, at_most=limits.WIDTH)
-    batch_norm: bool = setting(True, "Batch normalisation in the image generator.")
+    network: str = setting(BASE["network"], "dcgan (the paper's), resnet, dense (for numbers) or a plugin's.")
+    width: int = setting(
+        BASE["width"], "Channels next to the image, or units in a dense layer.", at_least=1, at_most=limits.WIDTH
+    )
+    batch_norm: bool = setting(BASE["batch_norm"], "Batch normalisation in the image generator.")
     spectral_norm: bool = setting(False, "Spectral normalisation in the discriminator.")
-    latent_dim: int = setting(64, "The length of the generator's input.", at_least=1, at_most=limits.WIDTH)
-    batch_size: int = setting(32, "Real samples in each discriminator update.", at_least=1, at_most=limits.BATCH)
-    learning_rate: float = setting(2e-3, "Adam's, for both networks.", at_least=0)
-    beta_1: float = setting(0.0, "Adam's.", at_least=0)
-    beta_2: float = setting(0.99, "Adam's.", at_least=0)
-    average_decay: float = setting(0.999, "The decay of the generator's average. 0: no averaging.", at_least=0)
+    latent_dim: int = setting(
+        BASE["latent_dim"], "The length of the generator's input.", at_least=1, at_most=limits.WIDTH
+    )
+    batch_size: int = setting(
+        BASE["batch_size"], "Real samples in each discriminator update.", at_least=1, at_most=limits.BATCH
+    )
+    learning_rate: float = setting(BASE["learning_rate"], "Adam's, for both networks.", at_least=0)
+    beta_1: float = setting(BASE["beta_1"], "Adam's.", at_least=0)
+    beta_2: float = setting(BASE["beta_2"], "Adam's.", at_least=0)
+    average_decay: float = setting(
+        BASE["average_decay"], "The decay of the generator's average. 0: no averaging.", at_least=0
+    )
 
     precision: str = setting("auto", "The networks' arithmetic. auto: the fastest that is native.", choices=PRECISIONS)
     strategy: str = setting("auto", "How to use several devices. auto: all the local GPUs.", choices=STRATEGIES)
 
     features: str = setting("inception-v3", FEATURES_HELP)
     eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0, at_most=limits.COUNT)
-    eval_every: int = setting(5000, "Steps between scores. The last step is always scored.", at_least=1)
+    eval_every: int = setting(BASE["eval_every"], "Steps between scores. The last step is always scored.", at_least=1)
     audit_samples: int = setting(0, AUDIT_HELP, at_least=0, at_most=limits.COUNT)
     audit_steps: int = setting(1000, "The most updates of each audit's critic.", at_least=1)
-    preview_every: int = setting(500, "Steps between pictures of samples.", at_least=1)
+    preview_every: int = setting(BASE["preview_every"], "Steps between pictures of samples.", at_least=1)
     log_every: int = setting(100, "The most steps between rows of metrics.jsonl.", at_least=1)
     checkpoint_every: int = setting(500, "Steps between checkpoints.", at_least=1)
 
@@ -149,7 +173,7 @@ class Shared(ReadingOptions):
 class Settings(LossOptions, Shared):
     run_dir: str = setting(REQUIRED, "The folder for this run. A run that is already there is resumed.")
     seed: int = setting(0, "Fixes the initial weights, the noise and the order of the data.", at_least=0)
-    penalty_weight: float = setting(0.1, "The penalty's λ.", at_least=0)
+    penalty_weight: float = setting(BASE["penalty_weight"], "The penalty's λ.", at_least=0)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -163,7 +187,9 @@ class SweepSettings(Shared):
     )
     shard: str = setting("0/1", "I/N takes every N-th run, for job I of an array of N. Count from 0 or from 1.")
     audit_samples: int = setting(10_000, AUDIT_HELP, at_least=0, at_most=limits.COUNT)
-    eval_every: int = setting(5000, "Steps between scores. By default, few enough for five scores a run.", at_least=1)
+    eval_every: int = setting(
+        BASE["eval_every"], "Steps between scores. By default, few enough for five scores a run.", at_least=1
+    )
 
 
 def parse_seeds(text: str) -> list[int]:

@@ -8,6 +8,7 @@ from ratio_gan import marks
 from ratio_gan.data import Dataset
 from ratio_gan.data.levels import Levels
 from ratio_gan.errors import InputError
+from ratio_gan.runs import building
 from ratio_gan.runs.settings import Settings
 from ratio_gan.storage.folder import RunFolder
 
@@ -22,6 +23,8 @@ class StoredRun:
         given: The names of the settings that were given, and so did not come from a preset.
         inputs: Identifies all that was read.
         levels: Those of its data and of its origin, by which other images for this model are scaled too.
+        unused: The settings that had no effect on it.
+        changes: Each change of a setting at a resume, with its step.
         version: Of the format in which it was stored.
     """
 
@@ -29,6 +32,8 @@ class StoredRun:
     given: list[str]
     inputs: dict[str, Any]
     levels: dict[str, Levels | None]
+    unused: list[str]
+    changes: list[dict[str, Any]]
     version: int
 
     @classmethod
@@ -37,13 +42,15 @@ class StoredRun:
         if (config := run.read_config()) is None:
             return None
         try:
-            if config["format_version"] == 1:
-                config["levels"] = {"data": None, "origin": None}
+            config = _from_version_1(config) if config["format_version"] == 1 else config
             _require_keys(config["settings"], [field.name for field in dataclasses.fields(Settings)])
             _require_keys(config["inputs"], _INPUTS)
             _require_keys(config["levels"], ("data", "origin"))
             settings = Settings(**config["settings"])
-            return cls(settings, list(config["given"]), config["inputs"], config["levels"], config["format_version"])
+            lists = {name: list(config[name]) for name in ("given", "unused", "changes")}
+            return cls(
+                settings, inputs=config["inputs"], levels=config["levels"], version=config["format_version"], **lists
+            )
         except (KeyError, TypeError, InputError) as error:
             fault = f"It lacks {error}." if isinstance(error, KeyError) else error
             raise InputError(f"{run.config} was edited or damaged. {fault} Restore the file.") from error
@@ -64,6 +71,15 @@ class StoredRun:
             f"They now read as {dataset}. {' '.join(dataset.decisions)}".rstrip()
             + " The run can still be sampled and exported, and --init_from starts a new run from it."
         )
+
+
+def _from_version_1(config: dict[str, Any]) -> dict[str, Any]:
+    """It ignored --network for vectors, and knew only the built-in parts."""
+    is_image = str(config["inputs"]["data"]).count(",") == 3
+    settings = {**config["settings"], "space": "auto", **({} if is_image else {"network": "dense"})}
+    _require_keys(settings, [field.name for field in dataclasses.fields(Settings)])
+    unused = building.unused(Settings(**settings), is_image)
+    return config | {"settings": settings, "levels": {"data": None, "origin": None}, "unused": unused, "changes": []}
 
 
 def _require_keys(found: dict[str, Any], expected: Any) -> None:

@@ -10,13 +10,14 @@ from typing import Any
 
 import keras
 
-from ratio_gan import losses, marks
+from ratio_gan import losses, marks, parts, progress
 from ratio_gan.errors import DivergedError, InputError
-from ratio_gan.runs.building import effective_factor
+from ratio_gan.model import game
+from ratio_gan.runs import building, training
 from ratio_gan.runs.preparation import Preparation
-from ratio_gan.runs.settings import FREE, WEIGHTED_PENALTIES, Settings, Shared, SweepSettings, parse_seeds
+from ratio_gan.runs.request import Request
+from ratio_gan.runs.settings import FREE, Settings, Shared, SweepSettings, parse_seeds
 from ratio_gan.runs.stored import StoredRun
-from ratio_gan.runs.training import train
 from ratio_gan.sampling import check_seed
 from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder, refuse_changes
@@ -24,8 +25,13 @@ from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder, refuse_cha
 MAX_RUNS, _LEAST_SCORES = 10_000, 5
 
 
-def sweep(given: Mapping[str, Any]) -> dict[str, Outcome]:
-    """Trains this shard's runs, with the `given` fields of `SweepSettings`, and returns how each ended."""
+def sweep(**settings: Any) -> dict[str, Outcome]:
+    """`ratio-gan sweep`: trains every combination, and returns how each run ended, by the name of its folder.
+
+    Keywords are as for `rg.train`. `losses`, `penalty_weights` and `seeds` may also be lists.
+    """
+    request = Request.of(SweepSettings, settings)
+    given = request.given
     asked, folder = SweepSettings(**given), SweepFolder(given["sweep_dir"])
     if asked.strategy == "multi_worker":
         raise InputError("A sweep spreads over machines by --shard, not by --strategy multi_worker.")
@@ -35,7 +41,7 @@ def sweep(given: Mapping[str, Any]) -> dict[str, Outcome]:
     shared = {"audit_samples": asked.audit_samples} | {name: given[name] for name in names if name in given}
     earlier = [stored for run in folder.runs() if (stored := StoredRun.read(run))]
     longest = max(earlier, key=lambda stored: stored.settings.steps, default=None)
-    found = Preparation.of({**shared, "run_dir": ""}, longest)
+    found = Preparation.of(request.with_flags({**shared, "run_dir": ""}), longest)
     runs = _shard(plan(asked, found.settings.penalty_weight), asked.shard)
     if longest:
         found.refuse_other_inputs(folder.path, longest)
@@ -51,8 +57,8 @@ def sweep(given: Mapping[str, Any]) -> dict[str, Outcome]:
         run = RunFolder(folder.path / name)
         outcome = run.read_outcome()
         if not (outcome and (outcome.diverged or outcome.step == shared["steps"])):
-            print(f"\nRun {number} of {len(runs)}: {name}")
-            outcome = _train({**shared, **own, "run_dir": str(run.path)})
+            progress.say(f"\nRun {number} of {len(runs)}: {name}")
+            outcome = _train(request.with_flags({**shared, **own, "run_dir": str(run.path)}))
         outcomes[name] = outcome
     return outcomes
 
@@ -64,7 +70,10 @@ def plan(asked: SweepSettings, default_weight: float) -> dict[str, dict[str, Any
     if (count := len(chosen) * len(weights) * len(seeds)) > MAX_RUNS:
         raise InputError(f"That makes {count:,} runs, and a sweep takes up to {MAX_RUNS:,}.")
     # A loss without a ratio has no effective weight, and takes the number as its λ.
-    factors = [effective_factor(asked, loss) if asked.equal == "effective" else None for loss in chosen]
+    factors = [
+        game.effective_weight(loss, building.penalty(asked, 1.0)) if asked.equal == "effective" else None
+        for loss in chosen
+    ]
     if asked.equal == "effective" and not any(factors):
         raise InputError("--equal effective needs a loss with a ratio, and --penalty max, r1 or r2.")
     return {
@@ -77,9 +86,9 @@ def plan(asked: SweepSettings, default_weight: float) -> dict[str, dict[str, Any
     }
 
 
-def _train(given: Mapping[str, Any]) -> Outcome:
+def _train(request: Request) -> Outcome:
     try:
-        return Outcome(train(given).step)
+        return Outcome(training.carry_out(request).step)
     except DivergedError as error:
         print(f"Diverged at step {error.step:,}. The sweep goes on.")
         return Outcome(error.step, diverged=True)
@@ -103,17 +112,14 @@ def _scoring_interval(settings: Settings) -> int:
 
 
 def _split(text: str) -> list[str]:
-    """At the commas that are outside brackets."""
-    depths = itertools.accumulate((letter == "(") - (letter == ")") for letter in text)
-    cuts = [-1, *(index for index, depth in enumerate(depths) if text[index] == "," and not depth), len(text)]
-    names = [text[start + 1 : end].strip() for start, end in itertools.pairwise(cuts)]
+    names = parts.split(text)
     return [one for name in names for one in ([loss.__name__ for loss in losses.PAPER] if name == "paper" else [name])]
 
 
 def _weights(asked: SweepSettings) -> list[float]:
     if asked.penalty_weights is None:
         return []
-    if asked.penalty not in WEIGHTED_PENALTIES:
+    if "penalty_weight" in building.unused(asked, is_image=True):
         raise InputError(f"--penalty {asked.penalty} has no weight. Leave out --penalty_weights.")
     try:
         weights = [float(part) for part in asked.penalty_weights.split(",")]

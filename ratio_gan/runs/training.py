@@ -3,112 +3,91 @@
 import contextlib
 import dataclasses
 import importlib
-import math
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 
 import ratio_gan
-from ratio_gan import backend, callbacks, data, marks, progress, sampling
+from ratio_gan import backend, callbacks, data, limits, marks, progress, storage
+from ratio_gan.audits.critic import Critic
 from ratio_gan.backend.common import check_divisible
-from ratio_gan.data.samples import Labelled
+from ratio_gan.data.sources import in_bytes_if_signed
 from ratio_gan.errors import InputError
-from ratio_gan.estimation.critic import Critic
 from ratio_gan.model import RatioGAN
 from ratio_gan.runs import curves
 from ratio_gan.runs.building import build
 from ratio_gan.runs.narration import Progress, describe
 from ratio_gan.runs.preparation import Preparation
-from ratio_gan.runs.settings import FREE, Settings
+from ratio_gan.runs.request import Request
+from ratio_gan.runs.settings import CHANGEABLE, FREE, Settings
 from ratio_gan.runs.stored import StoredRun
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
 
 
-def train(given: Mapping[str, Any]) -> RatioGAN:
-    """Trains with the `given` fields of `Settings`, and leaves a whole run folder."""
-    asked = Settings(**given)
+def train(**settings: Any) -> RatioGAN:
+    """`ratio-gan train`: leaves a whole run folder, and returns the model. The same call again resumes.
+
+    Each keyword is a flag. `data` and `origin` may also be arrays, `loss` and `penalty` objects, `network` a function
+    that builds the pair, and `features` a function of images.
+    """
+    return carry_out(Request.of(Settings, settings))
+
+
+def carry_out(request: Request) -> RatioGAN:
+    asked = Settings(**request.given)
     run = RunFolder(asked.run_dir)
     with backend.strategy_scope(asked.strategy):
         replicas = backend.Replicas()
+    stored = StoredRun.read(run)
     if replicas.is_chief:
-        _check_destination(run, asked)
-    checkpoints = Checkpoints(run.checkpoints)
-    found = Preparation.of(given, StoredRun.read(run), has_begun=bool(checkpoints.paths()))
+        Destination(run.path, marks.RUN, inputs=[asked.data, asked.origin])
+        Destination(run.saved_model, marks.EXPORT)
+    found = Preparation.of(request, stored, has_begun=bool(Checkpoints(run.checkpoints).paths()))
 
     with locked(run.path) if replicas.is_chief else contextlib.nullcontext():
         with replicas.scope():
             gan = build(found.settings, found.dataset, found.origin.samples if found.origin else None)
             if found.parent:
                 found.parent.pass_on(gan)
-        settings, real = dataclasses.replace(found.settings, loss=str(gan.loss)), found.dataset.labelled(gan.classes)
+        settings, dataset = (
+            dataclasses.replace(found.settings, loss=str(gan.loss)),
+            in_bytes_if_signed(found.dataset, gan.space),
+        )
+        real = dataset.labelled(gan.classes)
         batches = data.batches(real, settings.batch_size, settings.seed, mirror=settings.mirror)
         quality = None
         if count := settings.eval_samples:
-            quality = callbacks.Quality(real, count, settings.features, settings.eval_every, found.dataset.modes)
+            features = request.source("features", settings.features)
+            quality = callbacks.Quality(real, count, features, settings.eval_every, dataset.modes, dataset.space)
         inputs = {**found.inputs, "features": quality.scorer.features if quality else None}
-        if stored := StoredRun.read(run):
-            found.refuse_other_inputs(run.path, stored)
-            _refuse_other_run(run, stored, settings, inputs)
+        changes = _changes(run, found, settings, inputs)
         check_divisible([settings.batch_size], replicas.count)
         if replicas.is_chief:
-            config = {"settings": dataclasses.asdict(settings), "given": sorted(given), "inputs": inputs}
-            levels = {"data": found.dataset.levels, "origin": found.origin and found.origin.levels}
-            run.write_config({**config, "levels": levels, "versions": _versions()})
-        progress.say(describe(settings, gan))
+            levels = {"data": dataset.levels, "origin": found.origin and found.origin.levels}
+            config = {"settings": dataclasses.asdict(settings), "given": sorted(request.given), "unused": found.unused}
+            run.write_config(
+                {**config, "inputs": inputs, "levels": levels, "changes": changes, "versions": _versions()}
+            )
+        progress.say(describe(settings, gan, found.unused))
         with _publishing_if_stopped(run, gan) if replicas.is_chief else contextlib.nullcontext():
-            _fit(gan, batches, real, settings, quality)
+            _fit(gan, batches, settings, quality)
     return gan
 
 
-class _Publish(keras.callbacks.Callback):
-    """Draws the curves and exports the generator, before `Checkpoint` records that the run has finished."""
-
-    chief_only = True
-
-    def __init__(self, run: RunFolder) -> None:
-        super().__init__()
-        self.run = run
-
-    def on_train_end(self, logs: Any = None) -> None:
-        _publish(self.run, self.model)
-
-
-def _publish(run: RunFolder, gan: RatioGAN) -> None:
-    curves.draw(run)
-    if sampling.can_export():
-        gan.export(run.saved_model)
-
-
-@contextlib.contextmanager
-def _publishing_if_stopped(run: RunFolder, gan: RatioGAN) -> Iterator[None]:
-    try:
-        yield
-    except (KeyboardInterrupt, SystemExit):
-        latest = Checkpoints(run.checkpoints).latest()
-        if latest and 0 < gan.step == latest[1]["step"]:  # otherwise it was stopped while it was loading
-            _publish(run, gan)
-        raise
-
-
-def _fit(
-    gan: RatioGAN, batches: data.Batches, real: Labelled, settings: Settings, quality: callbacks.Quality | None
-) -> None:
-    epoch = math.gcd(settings.log_every, settings.preview_every, settings.eval_every)
-    measures: list[keras.callbacks.Callback] = [quality] if quality else []
+def _fit(gan: RatioGAN, batches: data.Batches, settings: Settings, quality: callbacks.Quality | None) -> None:
+    real, measures = batches.all.plain, [quality] if quality else list[keras.callbacks.Callback]()
     if settings.audit_samples:
-        measures.append(
-            callbacks.Audit(
-                real, Critic(settings.audit_samples, settings.audit_steps, mirror=settings.mirror), settings.eval_every
-            )
-        )
+        critic = Critic(settings.audit_samples, settings.audit_steps)
+        measures.append(callbacks.Audit(real, critic, settings.eval_every))
     gan.fit(
         batches,
-        epochs=math.ceil(settings.steps / epoch),
-        steps_per_epoch=epoch,
+        epochs=limits.STEPS,
         max_steps=settings.steps,
+        intervals=[settings.log_every, settings.preview_every, *([settings.eval_every] if measures else [])],
         verbose=0,
         callbacks=[
             *measures,
@@ -122,23 +101,58 @@ def _fit(
     )
 
 
-def _check_destination(run: RunFolder, asked: Settings) -> None:
-    StoredRun.read(run)  # names what is wrong with a damaged one
-    Destination(run.path, marks.RUN, inputs=[asked.data, asked.origin])
-    Destination(run.saved_model, marks.EXPORT)
+class _Publish(keras.callbacks.Callback):
+    """Draws the curves and exports the generator, before the run is recorded as finished."""
+
+    chief_only = True
+
+    def __init__(self, run: RunFolder) -> None:
+        super().__init__()
+        self.run = run
+
+    def on_train_end(self, logs: Any = None) -> None:
+        _publish(self.run, self.model)
 
 
-def _refuse_other_run(run: RunFolder, stored: StoredRun, settings: Settings, inputs: Mapping[str, Any]) -> None:
-    fixed = {f"--{name}": value for name, value in dataclasses.asdict(settings).items() if name not in FREE}
-    before = {f"--{name}": value for name, value in dataclasses.asdict(stored.settings).items()}
-    refuse_changes(run.path, {**before, **stored.inputs}, {**fixed, **inputs})
+def _publish(run: RunFolder, gan: RatioGAN) -> None:
+    curves.draw(run)
+    if storage.can_export():
+        gan.export(run.saved_model)
+
+
+@contextlib.contextmanager
+def _publishing_if_stopped(run: RunFolder, gan: RatioGAN) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        latest = Checkpoints(run.checkpoints).latest()
+        if latest and 0 < gan.step == latest[1]["step"]:  # otherwise it was stopped while it was loading
+            _publish(run, gan)
+            written = "its checkpoint, a preview" + (
+                ", the curves and the SavedModel" if storage.can_export() else " and the curves"
+            )
+            print(f"Stopped at step {gan.step:,}, and wrote {written} to {run.path}.", file=sys.stderr)
+        raise
+
+
+def _changes(run: RunFolder, found: Preparation, settings: Settings, inputs: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """All the changes of settings that the run has had, with this start's. Those that it may not have are refused."""
+    if (stored := StoredRun.read(run)) is None:
+        return []
+    found.refuse_other_inputs(run.path, stored)
+    before, now = dataclasses.asdict(stored.settings), dataclasses.asdict(settings)
+    fixed = [name for name in now if name not in (*FREE, *CHANGEABLE)]
+    refuse_changes(run.path, *({f"--{name}": side[name] for name in fixed} for side in (before, now)))
+    refuse_changes(run.path, stored.inputs, inputs)
     latest = Checkpoints(run.checkpoints).latest()
-    if latest and latest[1]["step"] > settings.steps:
-        raise InputError(f"{run.path} is already at step {latest[1]['step']}, past --steps {settings.steps}.")
+    if (step := latest[1]["step"] if latest else 0) > settings.steps:
+        raise InputError(f"{run.path} is already at step {step}, past --steps {settings.steps}.")
+    changed = [name for name in CHANGEABLE if before[name] != now[name] and step]
+    for name in changed:
+        progress.say(f"From step {step:,}, --{name} is {now[name]} and no longer {before[name]}")
+    return stored.changes + [{"step": step, "setting": name, "from": before[name], "to": now[name]} for name in changed]
 
 
 def _versions() -> dict[str, str]:
-    libraries = {
-        name: importlib.import_module(name).__version__ for name in ("keras", keras.backend.backend(), "numpy")
-    }
-    return {"ratio_gan": ratio_gan.__version__, **libraries}
+    names = ("keras", keras.backend.backend(), "numpy")
+    return {"ratio_gan": ratio_gan.__version__, **{name: importlib.import_module(name).__version__ for name in names}}

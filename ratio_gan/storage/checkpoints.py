@@ -43,6 +43,9 @@ class Checkpoints:
                 if is_best:  # first, so that no checkpoint speaks of a best that is not there
                     with files.atomic(self.best) as best:
                         shutil.copyfile(draft, best)
+        except NotImplementedError as error:  # Keras's word for a layer that cannot say how it was made
+            cause = " ".join(str(error).split("Example")[0].split())
+            raise InputError(f"The model cannot be saved. {cause}") from error
         except OSError as error:
             raise OSError(
                 error.errno,

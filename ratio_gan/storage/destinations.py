@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ratio_gan import files, marks
-from ratio_gan.data.folders import Folder
+from ratio_gan.data.images.folders import Folder
 from ratio_gan.errors import InputError
 
 

@@ -24,6 +24,7 @@ class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = files.local(path)
         self.config = self.path / "config.json"
+        self.fit = self.path / "fit.json"
         self.metrics = self.path / "metrics.jsonl"
         self.outcome = self.path / "outcome.json"
         self.curves = self.path / "curves.png"
@@ -48,6 +49,17 @@ class RunFolder:
     def write_config(self, config: Mapping[str, Any]) -> None:
         _write(self.config, formats.RUN, config)
 
+    def read_fit(self) -> dict[str, Any] | None:
+        """What the callbacks recorded of the last fit, be it the command's or a user's."""
+        return _read(self.fit, formats.RUN)
+
+    def write_fit(self, record: Mapping[str, Any]) -> None:
+        self.read_fit()  # refuses another program's
+        _write(self.fit, formats.RUN, record)
+
+    def has_run(self) -> bool:
+        return self.config.exists() or self.metrics.exists() or any(self.checkpoints.glob("step-*.keras"))
+
     def read_outcome(self) -> Outcome | None:
         try:
             outcome = Outcome(**json.loads(self.outcome.read_bytes()))
@@ -68,7 +80,7 @@ class SweepFolder:
         self.record, self.report = self.path / "sweep.json", self.path / "report"
 
     def runs(self) -> list[RunFolder]:
-        return [RunFolder(config.parent) for config in sorted(self.path.glob("[!.]*/config.json"))]
+        return [run for path in sorted(self.path.glob("[!.]*/")) if (run := RunFolder(path)).has_run()]
 
     def read_record(self) -> dict[str, Any] | None:
         record = _read(self.record, formats.SWEEP)

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from ratio_gan import files, limits, marks, pictures
-from ratio_gan.data.samples import chunks, is_image
 from ratio_gan.errors import InputError
+from ratio_gan.samples import chunks
+from ratio_gan.spaces import Pixels, Space
 from ratio_gan.storage.destinations import Destination
 
 
@@ -20,30 +21,29 @@ def destination(name: str, overwrite: bool, inputs: Iterable[str | None]) -> Des
     return Destination(name, None if is_file else marks.SAMPLES, overwrite, inputs)
 
 
-def check_fit(count: int, shape: Sequence[int], out: Destination) -> None:
+def check_fit(count: int, space: Space, out: Destination) -> None:
     """Refuses samples that `write` could not put there, before they are made."""
     limits.check_count(count, "The count of samples")
-    limits.check_array((count, *shape), 1 if is_image(shape) else 4, f"{count:,} samples")
-    if out.kind and not is_image(shape):
-        raise InputError("Vectors go to an .npy or a .png, not a folder.")
-    if not out.kind and out.path.suffix == ".png" and is_image(shape):
-        pictures.check_grid(count, shape)
+    limits.check_array((count, *space.shape), space.item_bytes, f"{count:,} samples")
+    if out.kind and not isinstance(space, Pixels):
+        raise InputError("Numbers go to an .npy or a .png, not a folder.")
+    if not out.kind and out.path.suffix == ".png" and isinstance(space, Pixels):
+        pictures.check_grid(count, space.shape)
 
 
 def write(
-    samples: np.ndarray, out: Destination, names: Sequence[str] | None = None, columns: int | None = None
+    samples: np.ndarray, space: Space, out: Destination, names: Sequence[str] | None = None, columns: int | None = None
 ) -> None:
     """One picture with so many `columns`, an array, or a folder of PNG files with these `names`."""
     with out.writing() as draft:
         if out.kind:
             for index, image in enumerate(samples):
                 name = names[index] if names else format(index, "07")
-                (draft / f"{name}.png").write_bytes(pictures.png(pictures.grid(image[None]), marks.SAMPLE))
+                (draft / f"{name}.png").write_bytes(pictures.png(space.picture(image[None]), marks.SAMPLE))
         elif out.path.suffix == ".npy":
             _write_array(samples, draft)
         else:
-            sheet = pictures.grid(samples, columns) if is_image(samples.shape[1:]) else pictures.scatter(samples)
-            draft.write_bytes(pictures.png(sheet))
+            draft.write_bytes(pictures.png(space.picture(samples, columns=columns)))
 
 
 def _write_array(samples: np.ndarray, path: Path) -> None:

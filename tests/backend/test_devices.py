@@ -78,6 +78,10 @@ def test_float16_scales_its_loss_on_two_devices(backend, alone):
     finish(([SCENARIO, "mirrored", "2", "out", "mixed_float16"], {"KERAS_BACKEND": backend}))
     gan = rg.load("out.keras")
     assert np.isfinite(state(gan)).all() and all(optimizer.iterations > 0 for optimizer in gan.optimizer.optimizers)
+    assert all(optimizer.dynamic_scale > 1 for optimizer in gan.optimizer.optimizers)
+    # Under SGD, a gradient that was not scaled both ways would be thousands of times too large or too small.
+    found = np.load("out.npz")
+    assert np.abs(found["weights"] - alone["weights"]).mean() < 0.2 * np.abs(alone["weights"] - alone["start"]).mean()
 
 
 def test_two_workers_resume_after_one_is_killed(cli):

@@ -15,6 +15,8 @@ from ratio_gan.model.feed import draw
 from ratio_gan.runs import precision
 from tests.helpers import IMAGES, state
 
+PIXELS = rg.spaces.Pixels((8, 8, 1))
+
 
 def convolutional(shape=(8, 8, 1), **options):
     keras.utils.set_random_seed(0)
@@ -113,12 +115,12 @@ def test_the_whole_step_has_static_shapes_under_xla():
 )
 def test_auto_precision_follows_the_hardware(device, expected, monkeypatch):
     monkeypatch.setattr(backend, "accelerator", lambda: device)
-    assert (precision.resolve("auto", (8, 8, 1)), precision.resolve("auto", (8,))) == (expected, "float32")
+    assert [precision.resolve("auto", space) for space in (PIXELS, rg.spaces.Numbers((8,)))] == [expected, "float32"]
 
 
 def test_auto_precision_avoids_bfloat16_without_onednn(monkeypatch):
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
-    assert precision.resolve("auto", (8, 8, 1)) == "float32"
+    assert precision.resolve("auto", PIXELS) == "float32"
 
 
 @pytest.mark.parametrize("name", ["mixed_bfloat16", "mixed_float16"])

@@ -38,7 +38,7 @@ def test_the_keras_logs_the_metrics_file_and_tensorboard_agree(capsys):
 
     board = EventAccumulator("run/tensorboard").Reload()
     assert [event.value for event in board.Scalars("kid custom:pooled 20 20")] == pytest.approx(history["kid"])
-    assert [event.step for event in board.Images("samples")] == [4, 8, 10]
+    assert [event.step for event in board.Images("samples")] == [0, 4, 8, 10]
     assert Image.open("run/samples/step-000000010.png").size == (78, 78)
 
 

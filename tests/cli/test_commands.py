@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import ratio_gan as rg
+from ratio_gan import presets
 from ratio_gan.cli import COMMANDS, main
-from ratio_gan.runs import presets
 from ratio_gan.storage.folder import locked
 from tests.helpers import IMAGES, python, state
 
@@ -48,6 +48,7 @@ def test_the_program_prints_its_own_lines_and_no_others():
     made = {path.name for path in Path("run").glob("[!.]*")}
     assert made == {
         "config.json",
+        "fit.json",
         "metrics.jsonl",
         "outcome.json",
         "curves.png",
@@ -103,14 +104,14 @@ def test_the_paper_preset(cli):
         (64,),
     )
     assert gan.optimizer.generator.learning_rate.numpy() == np.float32(1e-4) and gan.optimizer.generator.beta_1 == 0.5
-    colour = presets.resolve({"data": "x", "run_dir": "y", "preset": "paper"}, (9, 32, 32, 3))
-    assert (colour.steps, colour.batch_size, colour.latent_dim) == (180_000, 128, 128)
+    colour = presets.paper(rg.spaces.Pixels((32, 32, 3)))
+    assert [colour[name] for name in ("steps", "batch_size", "latent_dim")] == [180_000, 128, 128]
 
 
 def test_the_same_command_extends_a_run_from_moved_data_under_changed_defaults(run, cli, monkeypatch):
     cli(f"{TRAIN} --run_dir run --steps 3")
     Path("images.npy").rename("moved.npy")
-    monkeypatch.setattr(presets, "_default", lambda *_: {"learning_rate": 0.5})
+    monkeypatch.setitem(presets.NAMED, "default", lambda *_: {"learning_rate": 0.5, "beta_1": 0.5})
     assert "Resuming at step 3" in cli(f"{TRAIN} --data moved.npy --run_dir run --steps 6")
     np.testing.assert_array_equal(state(rg.load("run")), state(rg.load(run)))
 

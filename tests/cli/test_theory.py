@@ -11,7 +11,6 @@ import tensorflow as tf
 from PIL import Image
 
 import ratio_gan as rg
-from ratio_gan.runs.settings import PENALTIES
 from ratio_gan.storage.logs import read_rows
 from tests.helpers import IMAGES, ROOT, state
 
@@ -59,11 +58,11 @@ def test_a_recipe_trains_resumes_and_exports(cli):
     assert "--rho: was 1/(1+z), is now 1" in cli(f"{line} --rho 1 --run_dir parts", status=2)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("penalty", ["max", "gp", "gp_one_sided", "r1", "r2", "clip", "none", "r1,r2"])
 def test_each_penalty_trains_and_reloads(penalty, cli):
     printed = cli(f"train --data spiral --run_dir run --steps 2 {SMALL} --penalty {penalty}")
     gan, [row] = rg.load("run"), read_rows(Path("run/metrics.jsonl"))
-    assert str(gan.penalty) in printed and (row["penalty"] > 0) == (penalty in ("max", "gp", "r1", "r2"))
+    assert str(gan.penalty) in printed and (row["penalty"] > 0) == (penalty in ("max", "gp", "r1", "r2", "r1,r2"))
     assert (max(abs(weight).max() for weight in gan.discriminator.get_weights()) <= 0.0100001) == (penalty == "clip")
 
 
@@ -98,7 +97,7 @@ def test_an_origin_trains_resumes_samples_and_exports(source, target, cli):
     with pytest.raises(rg.errors.InputError, match="takes samples of shape"):
         gan.generate(np.zeros((3, 2)))
     cli("export --model parts --out model.onnx")
-    [found] = onnxruntime.InferenceSession("model.onnx").run(None, {"latent": gan.as_inputs(origin)})
+    [found] = onnxruntime.InferenceSession("model.onnx").run(None, {"latent": gan.encode_inputs(origin).values})
     np.testing.assert_allclose(found, expected, atol=1e-4)
     assert list(tf.saved_model.load("parts/saved_model").signatures) == ["serving_default"]
 

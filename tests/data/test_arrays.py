@@ -45,10 +45,9 @@ def test_tables_keep_their_values():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (PIXELS / 127.5 - 1, r"in \[-1, "),
         (PIXELS.astype(np.float32), "floats in"),
         (np.zeros((5, 3, 8, 8)), "channels last"),
-        (np.zeros((8, 8, 3)), "channels last"),
+        (np.zeros((8, 8, 3), np.uint8), "channels last"),
         (np.zeros((0, 2)), "no samples"),
         (np.array([[1.0], [np.nan]]), "Sample 1"),
         (np.array([["a"]]), "real numbers"),
@@ -91,4 +90,4 @@ def test_batches_cover_each_pass_and_can_seek(count, size):
     passes = stream.reshape(-1, count)
     assert (np.sort(passes) == np.arange(count)).all() and len(np.unique(passes, axis=0)) > 1
     for start in range(len(stream)):
-        np.testing.assert_array_equal(next(batches.starting_at(start)), stream[start])
+        np.testing.assert_array_equal(next(batches.starting_at(start)).values, stream[start])

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageCms
 
 import ratio_gan as rg
 from ratio_gan import limits
-from ratio_gan.data import folders
+from ratio_gan.data.images import folders
 
 NOISE = np.random.RandomState(0).randint(0, 256, (16, 16, 3), np.uint8)
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import ratio_gan as rg
-from ratio_gan.data import decoding
+from ratio_gan.data.images import decoding
 from ratio_gan.runs.loading import training_data
 from tests.data.test_images import NOISE, save
 from tests.helpers import unpack_release

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ratio_gan as rg
-from ratio_gan.data import tables
+from ratio_gan.data.tables import files as tables
 from ratio_gan.errors import InputError
 
 CLEAN = "age,income\n31,1.5\n45,-2.25\n27,300\n"
@@ -19,7 +19,7 @@ NUMBERS = [[31, 1.5], [45, -2.25], [27, 300]]
 def read(text, name="t.csv"):
     Path(name).parent.mkdir(exist_ok=True)
     Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
-    table = tables.Table(name)
+    table = tables.TableFile(name)
     return np.concatenate([rows for _, rows in table.numbers([table.find("age"), table.find("income")])]).tolist()
 
 

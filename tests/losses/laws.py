@@ -3,8 +3,6 @@
 import numpy as np
 from scipy import optimize
 
-from ratio_gan.losses.analysis import in_float64
-
 RATIOS = np.geomspace(0.01, 100, 9)
 
 
@@ -30,7 +28,7 @@ def raw_at(loss, r):
 
 
 def check_laws(loss):
-    loss = in_float64(loss)
+    loss = loss.in_float64()
     raw = np.array([best_raw(loss, r) for r in RATIOS])
     np.testing.assert_allclose(loss.log_ratio(raw), np.log(RATIOS), atol=1e-3)
     phi, psi = np.asarray(loss.phi(raw)), np.asarray(loss.psi(raw))

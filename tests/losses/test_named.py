@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import ratio_gan as rg
-from tests.losses.laws import RATIOS, check_laws, in_float64, raw_at
+from tests.losses.laws import RATIOS, check_laws, raw_at
 from tests.losses.table import TABLE, WITH_RATIO
 
 
@@ -14,7 +14,7 @@ def test_the_table_is_the_catalogue():
 
 @pytest.mark.parametrize("name", WITH_RATIO)
 def test_laws(name):
-    loss = in_float64(rg.losses.get(name))
+    loss = rg.losses.get(name).in_float64()
     check_laws(loss)
     raw = np.array([raw_at(loss, r) for r in RATIOS])
     np.testing.assert_allclose(loss.link(raw), TABLE[name][0](RATIOS), atol=1e-9)

@@ -13,7 +13,7 @@ from PIL import Image
 import ratio_gan as rg
 from ratio_gan.cli import main
 from ratio_gan.model.feed import draw
-from ratio_gan.networks import inspection
+from ratio_gan.model.update import Contest
 from ratio_gan.sampling import Sampler
 from tests.helpers import IMAGES, python
 
@@ -70,13 +70,13 @@ def test_exports_take_the_label(run):
 
 def test_an_audit_sees_wrong_classes_in_right_images():
     class Lookup(Sampler):
-        sample_shape, latent_shape, classes = (1,), (1,), rg.data.Classes.equal(2)
+        space, latent_shape, classes = rg.spaces.Numbers((1,)), (1,), rg.data.Classes.equal(2)
 
         def __init__(self, swapped):
             self.swapped = swapped
 
         def generate(self, latent):
-            return latent[0] + 6 * (latent[1] != self.swapped)[:, None]
+            return latent.values + 6 * (latent.labels != self.swapped)[:, None]
 
     labels = np.arange(1000) % 2
     real = np.random.RandomState(0).randn(1000, 1) + 6 * labels[:, None], labels
@@ -119,7 +119,7 @@ def test_fine_tuning_starts_from_the_parents_average_and_outlives_it(run, cli):
 
 
 @pytest.mark.parametrize("pair", [rg.networks.dcgan, rg.networks.resnet])
-def test_the_steepest_sample_keeps_its_label(pair, monkeypatch):
+def test_the_steepest_sample_keeps_its_label(pair):
     keras.utils.set_random_seed(0)
     gan = rg.RatioGAN(*pair((8, 8, 1), 4, 2, classes=5), classes=5)
     gan.compile(penalty=rg.penalties.MaxGradient(100.0))
@@ -127,12 +127,13 @@ def test_the_steepest_sample_keeps_its_label(pair, monkeypatch):
 
     def gradients():
         with tf.GradientTape() as tape:
-            total = sum(gan._discriminator_terms(drawn, gan._generated(drawn)[0]))
+            contest = Contest(drawn.real, gan._generated(drawn)[0], drawn.mix)
+            total = sum(gan._update().terms(gan._judge(drawn, True), contest)[:2])
         return np.concatenate([np.ravel(one) for one in tape.gradient(total, gan.discriminator.trainable_weights)])
 
-    assert inspection.is_samplewise(gan.discriminator)
+    assert gan.samplewise
     tuned = gradients()
-    monkeypatch.setattr(inspection, "is_samplewise", lambda _: False)
+    gan.samplewise = False
     np.testing.assert_allclose(tuned, gradients(), atol=1e-5 * np.abs(tuned).max())
 
 

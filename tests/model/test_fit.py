@@ -85,7 +85,7 @@ def test_stock_callbacks_need_no_manual_build():
     rows = list(csv.DictReader(Path("log.csv").read_text().splitlines()))
     assert [float(row["kid"]) for row in rows] == history["kid"]
     assert [float(optimizer.learning_rate.numpy()) for optimizer in gan.optimizer.optimizers] == pytest.approx(
-        [1e-3 / 8] * 2
+        [2e-3 / 8] * 2
     )
 
 

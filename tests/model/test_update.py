@@ -73,13 +73,23 @@ def test_it_learns_a_shifted_normal(loss):
     assert samples.mean() == pytest.approx(2, abs=0.15) and samples.std() == pytest.approx(0.5, abs=0.2)
 
 
-@pytest.mark.parametrize("options", [{"jit_compile": True}, {"run_eagerly": True}, {"steps_per_execution": 3}])
+@pytest.mark.parametrize("options", [{"jit_compile": True}, {"run_eagerly": True}])
 def test_every_way_of_running_gives_the_same_weights(options):
     plain, other = small_gan(), small_gan(**options)
     for gan in (plain, other):
         gan.fit(IMAGES, batch_size=8, steps_per_epoch=4, verbose=0)
     assert other.step == 4
     np.testing.assert_allclose(state(other), state(plain), atol=1e-5)
+
+
+def test_steps_per_execution_groups_the_steps_and_changes_no_weight():
+    heard = {}
+    for size in (1, 3):
+        gan, ends = small_gan(steps_per_execution=size), []
+        listener = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs, ends=ends: ends.append(batch))
+        gan.fit(IMAGES, batch_size=8, epochs=2, steps_per_epoch=4, verbose=0, callbacks=[listener])
+        heard[size] = ends, state(gan).tolist()
+    assert heard[1][0] == [0, 1, 2, 3] * 2 and heard[3][0] == [2, 3] * 2 and heard[1][1] == heard[3][1]
 
 
 def test_subclassed_networks_with_batch_statistics_train():

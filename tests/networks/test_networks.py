@@ -4,7 +4,12 @@ import pytest
 from keras import layers
 
 import ratio_gan as rg
-from ratio_gan.networks.inspection import is_samplewise
+from ratio_gan.networks import probe
+
+
+def is_samplewise(network):
+    network.samplewise = None  # so that a declaration is put to the test
+    return probe.is_samplewise(network, network.input_shape[1:])
 
 
 @pytest.mark.parametrize("shape", [(28, 28, 1), (32, 32, 3), (29, 45, 3), (128, 30, 1), (127, 128, 3)])
@@ -34,23 +39,57 @@ def critic(*middle, last=None):
     return keras.Sequential([keras.Input((2,)), layers.Dense(4), *middle, *(last or [layers.Dense(1)])])
 
 
-class Subclass(layers.Dense):
-    pass
+class Gated(layers.Layer):
+    """Mixes samples only once its gate has left 0."""
+
+    def build(self, shape):
+        self.gate = self.add_weight((), "zeros")
+
+    def call(self, x):
+        return x + self.gate * keras.ops.std(x, axis=0)
+
+
+class Attending(layers.Layer):
+    def build(self, shape):
+        self.attention = layers.MultiHeadAttention(2, 2)
+        self.attention.build((None, 2, 2), (None, 2, 2))
+
+    def call(self, x):
+        tokens = keras.ops.reshape(x, (-1, 2, 2))
+        return layers.Concatenate()([x, keras.ops.reshape(self.attention(tokens, tokens), (-1, 4))])
 
 
 @pytest.mark.parametrize(
     "layer",
     [
         layers.BatchNormalization,
-        lambda: layers.Dropout(0.1),
-        lambda: layers.Lambda(lambda x: x - keras.ops.mean(x, 0)),
-        lambda: layers.Dense(4, activation=lambda x: x - keras.ops.mean(x, 0)),
+        lambda: layers.Dropout(0.01),
+        lambda: layers.Lambda(lambda x: x - keras.ops.stop_gradient(keras.ops.mean(x, 0))),
+        lambda: layers.Dense(4, activation=lambda x: x - 1e-6 * keras.ops.mean(x, 0)),
         lambda: keras.Sequential([layers.GaussianNoise(0.1)]),
-        lambda: Subclass(4),
+        lambda: layers.Dense(4, activity_regularizer="l2"),
+        Gated,
     ],
 )
-def test_anything_that_might_mix_samples_or_draw_noise_is_not_samplewise(layer):
+def test_anything_that_mixes_samples_or_draws_noise_is_not_samplewise(layer):
     assert is_samplewise(critic()) and not is_samplewise(critic(layer()))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        layers.LayerNormalization,
+        Attending,
+        lambda: rg.networks.SpectralNorm(layers.Dense(4)),
+        lambda: layers.Dense(4, kernel_regularizer="l2"),
+        lambda: layers.BatchNormalization(trainable=False),
+    ],
+)
+def test_any_other_layer_keeps_the_fast_penalty_and_the_fit_says_so(layer, capsys):
+    gan = rg.RatioGAN(rg.networks.dense((2,), width=2)[0], critic(layer()))
+    gan.compile()
+    gan.fit(np.ones((4, 2)))
+    assert gan.samplewise and "the fast path" in capsys.readouterr().out
 
 
 def test_a_bare_operation_is_not_samplewise():

@@ -26,7 +26,9 @@ def write_run(name, kids, outcome=None, count=100, **given):
     settings = dataclasses.asdict(Settings(data="x", run_dir="x", init_from=MARKUP, **{"steps": 4, **given}))
     levels = {"data": None, "origin": None}
     inputs = {**levels, "classes": None, "parent": None, "features": "f"}
-    run.write_config({"settings": settings, "given": [], "inputs": inputs, "levels": levels})
+    run.write_config(
+        {"settings": settings, "given": [], "inputs": inputs, "levels": levels, "unused": [], "changes": []}
+    )
     for step, kid in enumerate(kids, 1):
         scores = {"kid": kid, "fid": 1000 * kid, "features": "f", "real_count": count, "generated_count": count}
         append_row(run.metrics, {"step": step, "ratio_error": 1 - kid, "discriminator_gap": kid, **scores})

@@ -1,0 +1,1 @@
+"""Ratios put to a generator: a critic, audits, refined sampling and the online readings."""

@@ -1,0 +1,125 @@
+"""An unpenalised critic of a generator: an estimate of r = g / f that training's penalty has not flattened."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from ratio_gan import limits, losses, networks, sampling, spaces
+from ratio_gan.data.classes import Classes
+from ratio_gan.errors import InputError
+from ratio_gan.networks import images, inspection
+from ratio_gan.ratios import terms
+from ratio_gan.ratios.fitting import Fit, Fitter
+from ratio_gan.ratios.pool import Pool
+from ratio_gan.samples import Batch, Samples, drawn
+
+_FOLDS, _BATCH, _HELD_OUT = 2, 128, 1500
+_IMAGE_WIDTH, _VECTOR_WIDTH = 16, 128
+
+
+class SamplePool(Pool):
+    """Generated samples over real ones, as stored. With classes, the ratio is that of each sample given its label.
+
+    Attributes:
+        real_indices: Where each real sample stands in the data.
+    """
+
+    def __init__(
+        self, both: Sequence[Batch], space: spaces.Space, real_indices: np.ndarray, classes: Classes | None, seed: int
+    ) -> None:
+        top, bottom = (side.values for side in both)
+        if top[0].size != bottom[0].size:
+            raise InputError(f"The real samples have shape {bottom.shape[1:]} and the generated ones {top.shape[1:]}.")
+        super().__init__(space.stored(top), space.stored(bottom), fold_count=_FOLDS, seed=seed)
+        self.space, self.real_indices, self.class_count = space, real_indices, len(classes or ())
+        self.labels = np.concatenate([np.asarray(side.labels) for side in both]) if classes else None
+
+    def inputs(self, rows: np.ndarray) -> Batch:
+        return Batch(self.space.encode(self.rows[rows]), None if self.labels is None else self.labels[rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Critic:
+    """How the critic is fitted. By default it starts from random weights, so that all generators get the same one.
+
+    Attributes:
+        count: The most samples taken from either side.
+        steps: The most updates. The best on held-out samples is kept.
+        network: From samples to one linear unit. By default, a built-in discriminator for their shape.
+        warm: Whether to start from that network's own weights.
+        mirror: Whether to flip half of the real images, for a generator that was trained so.
+    """
+
+    count: int = 10_000
+    steps: int = 1000
+    seed: int = 0
+    network: keras.Model | None = None
+    warm: bool = False
+    learning_rate: float = 2e-3
+    mirror: bool = False
+
+    def __post_init__(self) -> None:
+        limits.check_count(self.count, "The critic's count")
+        limits.check_count(self.steps, "The critic's steps", most=limits.STEPS)
+
+    def pool(
+        self, real: Samples | Batch, generated: sampling.Sampler | np.ndarray, space: spaces.Space | None = None
+    ) -> SamplePool:
+        """`space` is for an array of generated samples. By default it follows from the real ones' looks."""
+        sampler = generated if isinstance(generated, sampling.Sampler) else None
+        data = sampler.with_own_labels(real) if sampler else Batch.of(real, labelled=False)
+        indices = drawn(len(data), self.count, self.seed)
+        chosen = data[indices].half_mirrored() if self.mirror else data[indices]
+        if sampler:
+            # Not the seed's own stream, which is the one that users sample from.
+            inputs = sampler.inputs(self.count, sampling.MAX_SEED - sampling.check_seed(self.seed))
+            if chosen.labels is not None:  # both sides get the same labels, so that these alone tell the critic nothing
+                inputs = Batch(inputs.values, np.resize(chosen.labels, self.count))
+            made, space = inputs.with_values(sampler.stored(inputs)), sampler.space
+        else:
+            made, space = Batch.of(generated, labelled=False), space or spaces.of(data.values)
+        both = made.subset(self.count, self.seed), chosen
+        return SamplePool(both, space, indices, sampler.classes if sampler else None, self.seed)
+
+    def fit(self, pool: SamplePool) -> Fit:
+        with terms.seeded(self.seed):
+            network = self._network(pool)
+            members = terms.copies(network, pool.space.shape, _FOLDS, "critic", bool(pool.class_count))
+        if self.warm:
+            members.set_weights(network.get_weights() * _FOLDS)
+        fitter = Fitter(pool, pool.inputs, losses.get("B2"), self.steps, _BATCH, _HELD_OUT, self.seed)
+        return fitter.fit([terms.Term(members, self.learning_rate, self.steps, self.steps)])
+
+    def protocol(self, pool: SamplePool) -> dict[str, Any]:
+        """What must be equal for two audits to be compared."""
+        (pair, width), (generated, real) = _built_in(pool.space), map(len, pool.sides(pool.folds))
+        name = f"custom:{self.network.name}" if self.network else f"{pair.__name__}-{width}"
+        name += f" of {pool.class_count} classes" * bool(pool.class_count) + " on mirrored data" * self.mirror
+        return {
+            "critic": name,
+            "critic_start": "its own" if self.warm else "random",
+            "critic_learning_rate": self.learning_rate,
+            "critic_steps": self.steps,
+            "critic_real_count": real,
+            "critic_generated_count": generated,
+        }
+
+    def _network(self, pool: SamplePool) -> keras.Model:
+        shape = pool.space.shape
+        if self.network:
+            inspection.check_discriminator(self.network, shape, "the samples", bool(pool.class_count))
+            return self.network
+        pair, width = _built_in(pool.space)
+        if pair is not networks.dense:
+            return pair(shape, 1, width, classes=pool.class_count)[1]
+        encoded = pool.space.encode(pool.rows)
+        return pair(shape, 1, width, classes=pool.class_count, center=encoded.mean(0), scale=encoded.std(0))[1]
+
+
+def _built_in(space: spaces.Space) -> tuple[Callable[..., Any], int]:
+    if not (isinstance(space, spaces.Pixels) and len(space.shape) == 3):
+        return networks.dense, _VECTOR_WIDTH
+    return networks.dcgan if max(space.shape[:2]) <= images.DCGAN_SIDE else networks.resnet, _IMAGE_WIDTH

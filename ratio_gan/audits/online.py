@@ -1,0 +1,30 @@
+"""The paper's readings of the training discriminator. They show stability, not quality: the penalty flattens D."""
+
+from typing import Any
+
+import numpy as np
+
+from ratio_gan.samples import Batch
+
+COUNT = 128
+
+
+def readings(gan: Any, real: Batch) -> dict[str, float]:
+    """For these real samples and as many from the generator in training. Empty if those are not finite."""
+    generated = gan.generate(real.with_values(gan.inputs(len(real), seed=0).values), averaged=False)
+    if not np.isfinite(generated).all():
+        return {}
+    raw, raw_generated = gan.discriminate(real), gan.discriminate(real.with_values(generated))
+    on_real, on_generated = (float(np.mean(gan.loss.link(side))) for side in (raw, raw_generated))
+    found = {"discriminator_gap": abs(on_real - on_generated)}
+    if gan.loss.has_ratio:
+        excess = np.expm1(np.asarray(gan.loss.log_ratio(raw), np.float64))
+        found |= {"ratio_error": float(np.abs(excess).mean()), "ratio_variance": float(np.square(excess).mean())}
+    else:
+        found |= {"discriminator_real": on_real, "discriminator_generated": on_generated}
+    made, given = (_spread(gan.space.encode(side)) for side in (generated, real.values))
+    return found | ({"spread": made / given} if given else {})
+
+
+def _spread(samples: np.ndarray) -> float:
+    return float(np.sqrt(samples.var(axis=0, dtype=np.float64).mean()))

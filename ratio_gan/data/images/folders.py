@@ -1,0 +1,226 @@
+"""Image files with paths, as a folder holds them."""
+
+import collections
+import errno
+import functools
+import hashlib
+import json
+import os
+import posixpath
+import time
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ratio_gan import files, formats, marks
+from ratio_gan.data import labels
+from ratio_gan.data.images.cache import Collection, Entry
+from ratio_gan.data.labels import Labelling
+
+MAX_FILE_BYTES = 1 << 30
+# Photos that Pillow cannot read are here too, so that they are reported and not passed over.
+IMAGE_ENDINGS = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .webp .bmp .gif .tif .tiff .avif .heic .heif .hif .ppm .pgm .pbm .jp2 "  # noqa: SIM905
+    ".jxl .dng .cr2 .cr3 .nef .arw .raf .orf .rw2".split()
+)
+OWN_OUTPUT, OWN_SAMPLES = "ratio_gan's own output", "ratio_gan's own samples"
+_LABEL_FILE = "dataset.json"
+_RECORDS = (_LABEL_FILE, *marks.WITH_PICTURES)
+_SETTLED_NS = 2 * 10**9
+
+
+class Member(NamedTuple):
+    """A file. A link or a folder that cannot be followed has the reason as its `fault`."""
+
+    name: str
+    size: int
+    read: Callable[[], bytes]
+    fault: str | None = None
+
+
+def is_record(name: str) -> bool:
+    """Whether a file of this name may say what its neighbours are, and so is best read before them."""
+    return posixpath.basename(name) in _RECORDS
+
+
+class FileTree(Collection):
+    """Files with paths, whose folders name the classes unless a StyleGAN dataset.json does.
+
+    Attributes:
+        takes_samples: Whether single images that the program generated count as data. Its pictures never do.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.takes_samples = False
+        self._own: dict[str, marks.FolderKind] = {}
+        self._labels: dict[str, dict[str, str]] = {}  # by folder, and then by a file's path within it
+
+    def members(self) -> Iterator[Member]:
+        raise NotImplementedError
+
+    def entries(self) -> Iterator[Entry]:
+        self.passed_over, self.learnt_late = collections.Counter(), False
+        seen = set[str]()
+        for member in self.members():
+            folder = posixpath.dirname(member.name)
+            if is_record(member.name) and not _is_hidden(member.name) and self._learn(member):
+                self.learnt_late |= any(f"{other}/".startswith(posixpath.join(folder, "")) for other in seen)
+            if not (reason := self._passed_by_name(member)):
+                content = _content(member)
+                mark = marks.png_mark(content) if isinstance(content, bytes) else None
+                if mark is None or (mark == marks.SAMPLE and self.takes_samples):
+                    seen.add(folder)
+                    yield Entry(member.name, content, self._group(member.name))
+                    continue
+                reason = OWN_SAMPLES if mark == marks.SAMPLE else OWN_OUTPUT
+            self.passed_over[reason] += 1
+
+    def classes(self, groups: Sequence[str]) -> Labelling:
+        if not self._labels:
+            return labels.of_folders(groups)
+        if not all(groups):
+            return Labelling(decisions=[f"There are no classes: {_LABEL_FILE} does not give every image one."])
+        are_numbers = all(group.lstrip("-").isdecimal() for group in groups)
+        found = labels.of_array(np.array([int(group) for group in groups] if are_numbers else groups), len(groups))
+        return Labelling(found.names, found.indices, [f"The classes are those of {_LABEL_FILE}, not the folders."])
+
+    def stray(self, groups: Sequence[str]) -> str | None:
+        outermost_first = sorted(groups, key=len)
+        return outermost_first[0] if self.classes(outermost_first[1:]).names else None
+
+    def _learn(self, member: Member) -> bool:
+        """Takes note of a record. False if it says nothing new."""
+        folder, name = posixpath.split(member.name)
+        content = _content(member)
+        known: dict[str, Any] = self._labels if name == _LABEL_FILE else self._own
+        if folder in known or isinstance(content, str):
+            return False
+        found = labels.of_stylegan_record(content) if name == _LABEL_FILE else marks.kind_of(name, content)
+        if found is not None:
+            known[folder] = found
+        return found is not None
+
+    def _passed_by_name(self, member: Member) -> str | None:
+        name = member.name
+        if _is_hidden(name):
+            return "hidden files"
+        if marks.is_preview(name) or any(kind.has_part(path.split("/")[0]) for kind, path in _above(name, self._own)):
+            return OWN_OUTPUT
+        return None if member.fault or _ending(name) in IMAGE_ENDINGS else _ending(name) or "no ending"
+
+    def _group(self, name: str) -> str:
+        if not self._labels:
+            return posixpath.dirname(name)
+        return next((found.get(path, "") for found, path in _above(name, self._labels)), "")
+
+
+class Folder(FileTree):
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self.path = path
+
+    def members(self) -> Iterator[Member]:
+        return (member for member, _ in _walk(str(self.path)))
+
+    def digest(self) -> str:
+        def of_content() -> tuple[str, Any]:
+            content = _combine(f"{entry.name}\0{entry.group}\0{_hash(entry.content)}" for entry in self.entries())
+            return content, self.passed_over
+
+        stamps = ((f"{member.name} {self.takes_samples}", status) for member, status in _walk(str(self.path)))
+        digest, passed_over = remembered(stamps, of_content)
+        self.passed_over = collections.Counter(passed_over)
+        return digest
+
+
+def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[Member, os.stat_result | None]]:
+    """Each file, with its status if a change to it matters. Links are followed, but not in circles."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    records = [Path(folder, name) for name in _RECORDS if os.path.isfile(Path(folder, name))]  # noqa: PTH113
+    for path in records:
+        yield Member(prefix + path.name, path.stat().st_size, path.read_bytes), path.stat()
+    own = next((kind for kind in marks.WITH_PICTURES.values() if records and kind.is_at(Path(folder))), None)
+    with os.scandir(folder) as children:
+        for child in children:
+            name, read = prefix + child.name, functools.partial(_read, child.path)
+            try:
+                if child.name in _RECORDS and child.is_file():
+                    continue
+                if own and own.has_part(child.name):  # which may be changing, so it is not entered
+                    yield Member(name, 0, read), None
+                elif child.is_dir():
+                    if not _is_hidden(child.name):
+                        yield from _walk(child.path, f"{name}/", (*above, real))
+                elif _ending(name) not in IMAGE_ENDINGS:
+                    yield Member(name, 0, read), None
+                elif (status := child.stat()) and child.is_file():
+                    yield Member(name, status.st_size, read), status
+            except OSError as error:
+                fault = "a link that leads back to itself" if error.errno == errno.ELOOP else error.strerror
+                yield Member(name, 0, read, fault), None
+
+
+def _read(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
+def _content(member: Member) -> bytes | str:
+    """Or the reason that there is none."""
+    if member.fault or member.size > MAX_FILE_BYTES:
+        return member.fault or f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB"
+    try:
+        return member.read()
+    except (OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:  # RuntimeError: a password
+        return getattr(error, "strerror", None) or str(error)
+
+
+def _above(name: str, by_folder: dict[str, Any]) -> Iterator[tuple[Any, str]]:
+    """What is known of each folder around the file, with the file's path within that folder."""
+    parts = name.split("/") if by_folder else []
+    for depth in reversed(range(len(parts))):
+        if (folder := "/".join(parts[:depth])) in by_folder:
+            yield by_folder[folder], "/".join(parts[depth:])
+
+
+def remembered(statuses: Iterable[tuple[str, os.stat_result | None]], compute: Callable[[], Any]) -> Any:
+    """What follows from files' content, computed again only if the file system says that one of them changed."""
+    now, newest = time.time_ns(), 0
+
+    def stamps() -> Iterator[str]:
+        nonlocal newest
+        for name, status in statuses:
+            newest = max(newest, status.st_ctime_ns if status else 0)
+            yield f"{name}\0{status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)}"
+
+    note = files.cache_folder(f"digests-v{formats.IMAGE_CACHE}") / _combine(stamps())
+    if note.exists():
+        return json.loads(note.read_bytes())
+    found = compute()
+    if now - newest > _SETTLED_NS:  # a second edit within one tick of the clock would leave the same stamp
+        with files.atomic(note) as draft:
+            draft.write_text(json.dumps(found))
+    return found
+
+
+def _combine(texts: Iterable[str]) -> str:
+    """A hash that does not depend on the order, so that nothing need be held for sorting."""
+    return f"{sum(int(_hash(text), 16) for text in texts) % 2**256:064x}"
+
+
+def _hash(content: bytes | str) -> str:
+    return hashlib.sha256(os.fsencode(content)).hexdigest()
+
+
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in name.split("/"))
+
+
+def _ending(name: str) -> str:
+    return posixpath.splitext(name)[1].lower()

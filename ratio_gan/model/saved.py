@@ -1,0 +1,38 @@
+"""A generator that was exported as a SavedModel."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from ratio_gan import storage
+from ratio_gan.backend import Tensor
+from ratio_gan.errors import InputError
+from ratio_gan.samples import Batch, Samples
+from ratio_gan.sampling import Sampler, in_batches
+
+
+class SavedSampler(Sampler):
+    variables = ()  # of Keras
+
+    def __init__(self, folder: Path) -> None:
+        opened = storage.exporter().read(folder)
+        self._module, self.space, self.latent_shape = opened.module, opened.space, opened.latent_shape
+        self.origin_space, self.classes, self.step = opened.origin_space, opened.classes, opened.step
+
+    def encoded(self, latent: Any) -> Tensor:
+        if keras.backend.backend() != "tensorflow":
+            raise InputError("Under JAX a SavedModel can only be sampled. Give its run folder or .keras file.")
+        samples, offset = self._call(latent), getattr(self.space, "offset", None)
+        return ops.cast(samples - np.array(offset), "float32") if offset else samples
+
+    def generate(self, latent: Samples | Batch) -> np.ndarray:
+        inputs = self.encode_inputs(latent)
+        if self.origin_space:  # the export does its own encoding
+            inputs = Batch(self.origin_space.decode(inputs.values))
+        return in_batches(lambda part: self._call(part.plain), inputs)
+
+    def _call(self, latent: Any) -> Tensor:
+        return self._module.generate(*keras.tree.flatten(latent))

@@ -1,0 +1,78 @@
+"""The "max" half of the game. The GAN, critics, the estimator's networks and the experiments all train by it."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from ratio_gan import backend
+from ratio_gan.backend import Tensor
+from ratio_gan.losses import RatioLoss
+from ratio_gan.penalties import Judge, Penalty
+
+
+class Contest(NamedTuple):
+    """As many real as generated samples.
+
+    Attributes:
+        mix: Uniform weights between the two, shaped to broadcast, for a penalty.
+        generated_labels: Where they are not the judge's, which are the real samples'.
+    """
+
+    real: Tensor
+    generated: Tensor
+    mix: Tensor = None
+    generated_labels: Any = None
+
+
+class Terms(NamedTuple):
+    """−J, all that regularises the discriminator, and its raw outputs."""
+
+    loss: Tensor
+    penalty: Tensor
+    on_real: Tensor
+    on_generated: Tensor
+
+
+@dataclasses.dataclass(frozen=True)
+class Update:
+    """One step of `network` up J = E_f[φ(D(x))] + E_g[ψ(D(y))], less the penalty."""
+
+    network: keras.Model
+    loss: RatioLoss
+    penalty: Penalty
+    optimizer: keras.Optimizer
+
+    def __call__(self, judge: Judge, contest: Contest) -> Terms:
+        """`judge` calls the network. The terms are those before the step."""
+        weights = self.network.trainable_weights
+        terms, pullback = backend.vjp(lambda: self.terms(judge, contest), weights)
+        scale = self.optimizer.scale_loss(ops.ones(()))
+        backend.apply(self.optimizer, pullback(Terms(scale, scale, *map(ops.zeros_like, terms[2:]))), weights)
+        self.penalty.constrain(weights)
+        return terms
+
+    def terms(self, judge: Judge, contest: Contest) -> Terms:
+        real, generated = contest.real, contest.generated
+        other_labels = judge.labels if contest.generated_labels is None else contest.generated_labels
+        if judge.samplewise:  # one pass is cheaper than two
+            labels = None if judge.labels is None else keras.tree.map_structure(_joined, judge.labels, other_labels)
+            on_real, on_generated = ops.split(
+                dataclasses.replace(judge, labels=labels).raw(_joined(real, generated)), 2
+            )
+        else:
+            on_real, on_generated = judge.raw(real), dataclasses.replace(judge, labels=other_labels).raw(generated)
+        value = ops.mean(self.loss.phi(on_real)) + ops.mean(self.loss.psi(on_generated))
+        own = own_losses(self.network)
+        penalty = ops.cast(self.penalty(judge, real, generated, contest.mix), "float32")
+        return Terms(-value, penalty + own, ops.stop_gradient(on_real), ops.stop_gradient(on_generated))
+
+
+def own_losses(network: keras.Model) -> Tensor:
+    """What the network's own regularisers ask for."""
+    return sum((ops.cast(ops.sum(term), "float32") for term in network.losses), ops.zeros(()))
+
+
+def _joined(first: Tensor, second: Tensor) -> Tensor:
+    return ops.concatenate([first, second])

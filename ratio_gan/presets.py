@@ -1,0 +1,64 @@
+"""Every default of training, for the commands and for `compile`. experiments/ablation.py measures those for images."""
+
+import math
+from typing import Any
+
+from ratio_gan.spaces import Pixels, Space
+
+PAPER_SIDE = 32
+FEW_IMAGES, SMALL_SIDE = 10_000, 32
+
+# For many small grey images.
+BASE: dict[str, Any] = {
+    "steps": 4000,
+    "loss": "B2",
+    "generator_objective": "non_saturating",
+    "penalty": "max",
+    "penalty_weight": 0.1,
+    "network": "dcgan",
+    "width": 24,
+    "batch_norm": True,
+    "latent_dim": 64,
+    "batch_size": 32,
+    "learning_rate": 2e-3,
+    "beta_1": 0.0,
+    "beta_2": 0.99,
+    "average_decay": 0.999,
+    "augment": "none",
+    "eval_every": 5000,
+    "preview_every": 500,
+}
+
+
+def default(space: Space, count: float = math.inf) -> dict[str, Any]:
+    """For so many samples of this space."""
+    if not isinstance(space, Pixels):
+        size = {"network": "dense", "width": 128, "latent_dim": min(max(2, math.prod(space.shape)), 1024)}
+        return BASE | size | {"steps": 10_000, "batch_size": 256, "learning_rate": 1e-3}
+    values, is_large = BASE | ({"augment": "adaptive"} if count < FEW_IMAGES else {}), max(space.shape[:2]) > SMALL_SIDE
+    if is_large or space.shape[2:] > (1,):
+        values |= {"steps": 30_000, "width": 32, "learning_rate": 1e-3, "penalty_weight": 0.003, "eval_every": 10_000}
+    return values | ({"network": "resnet", "width": 24} if is_large else {})
+
+
+def paper(space: Space, count: float = math.inf) -> dict[str, Any]:
+    is_mnist = space.shape == (28, 28, 1)
+    return BASE | {
+        "steps": 180_000,
+        "loss": "A1a",
+        "generator_objective": "minimax",
+        "penalty_weight": 10.0,
+        "network": "dcgan" if isinstance(space, Pixels) else "dense",
+        "width": 64,
+        "batch_norm": False,
+        "latent_dim": 64 if is_mnist else 128,
+        "batch_size": 50 if is_mnist else 128,
+        "learning_rate": 1e-4,
+        "beta_1": 0.5,
+        "beta_2": 0.9,
+        "average_decay": 0.0,
+        "preview_every": 5000,
+    }
+
+
+NAMED = {"default": default, "paper": paper}

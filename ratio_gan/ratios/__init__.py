@@ -1,0 +1,1 @@
+"""The "max" half of the game alone: a density-ratio estimator for tables."""
