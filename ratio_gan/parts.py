@@ -127,7 +127,7 @@ def signature(maker: Callable[..., Any]) -> inspect.Signature:
 
 
 def is_built_in(maker: Any) -> bool:
-    return getattr(maker, "func", maker).__module__.startswith("ratio_gan.")
+    return str(getattr(maker, "func", maker).__module__).startswith("ratio_gan.")
 
 
 def written(name: str, arguments: Mapping[str, Any]) -> str:
