@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# With an NVIDIA driver, TensorFlow also needs its CUDA libraries.
+GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo '[cuda]')
 
 .PHONY: demo test
 
@@ -15,7 +17,7 @@ test: .venv/installed-dev
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -e .
+	$(BIN)/pip install --quiet --disable-pip-version-check -e ".$(GPU)"
 	touch $@
 
 .venv/installed-dev: setup.cfg

@@ -53,6 +53,10 @@ class Space:
     def encode(self, values: ArrayLike, verb: str = "makes") -> np.ndarray:
         raise NotImplementedError
 
+    def packed(self, values: ArrayLike) -> np.ndarray:
+        """As they travel to a device: encoded, except that pixels stay bytes, which are a quarter of the size."""
+        return self.encode(values)
+
     def decode(self, encoded: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
@@ -92,6 +96,10 @@ class Pixels(Space):
             return values.astype(np.float32)
         encoded = values.astype(np.float32) / np.float32(255 / (1 - self.low))
         return encoded + self.low if self.low else encoded
+
+    def packed(self, values: ArrayLike) -> np.ndarray:
+        values = self.checked(values)
+        return values.astype(np.uint8 if values.dtype.kind in "iu" else np.float32, copy=False)
 
     def decode(self, encoded: np.ndarray) -> np.ndarray:
         return encoded.clip(self.low, 1)

@@ -1,16 +1,32 @@
 """What the back ends share."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import keras
 import numpy as np
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 
-from ratio_gan.errors import InputError
+from ratio_gan.errors import InputError, unknown
 
 Tensor: TypeAlias = Any
+
+_STACKED_BYTES = 1 << 23
+
+
+class Accelerator(NamedTuple):
+    """What trains.
+
+    Attributes:
+        kind: "cpu", "gpu" or "tpu".
+        capability: The lowest compute capability among NVIDIA GPUs, and otherwise 0.
+    """
+
+    kind: str
+    capability: float = 0
+    name: str = ""
 
 
 def frozen(values: Iterable[tuple[keras.Variable, Any]] = ()) -> keras.StatelessScope:
@@ -53,6 +69,34 @@ def restored_epoch(model: keras.Model) -> int | None:
     """The epoch at which Keras's BackupAndRestore asks training to start. Reading it clears it."""
     epoch, model._initial_epoch = getattr(model, "_initial_epoch", None), None
     return epoch
+
+
+def stacks(steps: Iterable[Any], most: Callable[[Any], int]) -> Iterator[tuple[Any, int]]:
+    """Steps' inputs of equal shapes, stacked along a new first axis, with how many there are.
+
+    That axis has one length for each shape, at `most` so many for such a step, so that one compiled program serves all.
+    What lies beyond the count is not to be read.
+    """
+    flattened = ((step, keras.tree.flatten(step)) for step in steps)
+    for _, alike in itertools.groupby(flattened, lambda pair: [(part.shape, part.dtype) for part in pair[1]]):
+        for structure, first in alike:
+            room = max(1, min(most(structure), _STACKED_BYTES // sum(part.nbytes for part in first)))
+            taken = [first, *(parts for _, parts in itertools.islice(alike, room - 1))]
+            stacked = [np.empty((room, *part.shape), part.dtype) for part in first]
+            for stack, parts in zip(stacked, zip(*taken, strict=True), strict=True):
+                np.stack(parts, out=stack[: len(taken)])
+            yield keras.tree.pack_sequence_as(structure, stacked), len(taken)
+
+
+def named_device(name: str, known: Collection[str]) -> str:
+    """`gpu` means `gpu:0`."""
+    if (full := name.lower() if ":" in name else f"{name.lower()}:0") not in known:
+        raise unknown("device", name, known)
+    return full
+
+
+def most_that_divide(batch_size: int, devices: int) -> int:
+    return max(count for count in range(1, devices + 1) if batch_size % count == 0)
 
 
 def check_divisible(batch_sizes: Iterable[int], replicas: int) -> None:

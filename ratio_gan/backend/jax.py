@@ -4,6 +4,7 @@ Under DataParallel a step sees the global batch, so there is nothing to reduce b
 """
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -12,10 +13,20 @@ import keras
 import numpy as np
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 
-from ratio_gan.backend.common import Tensor, as_arrays, check_divisible, frozen
+from ratio_gan.backend.common import (
+    Accelerator,
+    Tensor,
+    as_arrays,
+    check_divisible,
+    frozen,
+    most_that_divide,
+    named_device,
+    stacks,
+)
 from ratio_gan.errors import InputError
 
 float64 = jax.enable_x64
+STEPS_IN_A_CALL = 16
 
 
 def vjp(function: Callable[[], Any], variables: Sequence[keras.Variable]) -> tuple[Any, Callable[..., Any]]:
@@ -57,7 +68,7 @@ def apply(optimizer: keras.Optimizer, gradients: Sequence[Tensor], variables: Se
 def compiled(function: Callable[[Any], Any], variables: Sequence[keras.Variable]) -> Callable[[Any], Any]:
     @jax.jit
     def pure(values: Sequence[Tensor], batch: Tensor) -> Any:
-        with frozen(zip(variables, values, strict=True)):
+        with frozen(zip(variables, values, strict=True)), _true_float32():
             return function(batch)
 
     return lambda batch: pure([variable.value for variable in variables], as_arrays(batch))
@@ -66,11 +77,11 @@ def compiled(function: Callable[[Any], Any], variables: Sequence[keras.Variable]
 def stateful(
     function: Callable[..., Any], variables: Sequence[keras.Variable], xla: bool = False
 ) -> Callable[..., Any]:
-    variables = list({id(variable): variable for variable in variables}.values())
+    variables = _distinct(variables)
 
     @jax.jit
     def pure(values: Sequence[Tensor], *inputs: Any) -> Any:
-        with frozen(zip(variables, values, strict=True)):
+        with frozen(zip(variables, values, strict=True)), _true_float32():
             return function(*inputs), [variable.value for variable in variables]
 
     def call(*inputs: Any) -> Any:
@@ -109,34 +120,91 @@ class JaxReplicas:
             raise InputError("JAX always compiles the step. To do without, give run_eagerly=True.")
 
     def step_function(self, model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Iterable[Any]], np.ndarray]:
+        """Many steps go into one compiled call, whose state stays on the device for the next.
+
+        The count of steps is an argument, so one program serves every grouping, and gives the same bits for each.
+        """
         owners = (model, *model.metrics, *model.optimizer.optimizers)
-        graph = stateful(step, [variable for owner in owners for variable in owner.variables])
+        variables = _distinct([variable for owner in owners for variable in owner.variables])
 
-        def call(batches: Any) -> Any:
-            check_divisible(map(len, jax.tree.leaves(batches)), self.count)
+        @functools.partial(jax.jit, donate_argnums=0)
+        def several(values: list[Tensor], stacked: Any, count: Tensor) -> tuple[list[Tensor], Tensor]:
+            def advanced(values: list[Tensor], index: Tensor) -> tuple[list[Tensor], Tensor]:
+                with frozen(zip(variables, values, strict=True)), _true_float32():
+                    result = step(jax.tree.map(lambda part: part[index], stacked))
+                    return [jax.numpy.asarray(variable.value, variable.dtype) for variable in variables], result
+
+            def body(index: Tensor, carry: tuple[list[Tensor], Tensor]) -> tuple[list[Tensor], Tensor]:
+                values, result = advanced(carry[0], index)
+                return values, carry[1].at[index].set(result)
+
+            start = values, jax.numpy.zeros(room := len(jax.tree.leaves(stacked)[0]))
+            return body(0, start) if room == 1 else jax.lax.fori_loop(0, count, body, start)
+
+        def most(inputs: Any) -> int:
+            """Inside a loop, XLA's convolutions for the CPU are nine times slower."""
+            with self.scope():
+                is_cpu = accelerator().kind == "cpu"
+            return 1 if is_cpu and any(part.ndim > 3 for part in jax.tree.leaves(inputs)) else STEPS_IN_A_CALL
+
+        copied = jax.jit(lambda values: [jax.numpy.copy(value) for value in values])
+
+        def call(steps: Iterable[Any]) -> np.ndarray:
+            # Donating a copy leaves the variables whole, should the caller be interrupted.
+            values, results = copied([variable.value for variable in variables]), []
             with jax.disable_jit(bool(model.run_eagerly)):
-                return graph(jax.tree.map(self._shard, batches))
+                for stacked, count in stacks(steps, most):
+                    check_divisible((part.shape[1] for part in jax.tree.leaves(stacked)), self.count)
+                    values, found = several(values, self._shard(stacked), np.int32(count))
+                    results.append((found, count))
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value)
+            return np.concatenate([np.asarray(found)[:count] for found, count in results])
 
-        return lambda steps: np.array([call(batches) for batches in steps])
+        return call
 
     def agree(self, number: int) -> bool:
         return True
 
-    def _shard(self, batch: np.ndarray) -> Tensor:
-        layout = self._distribution and self._distribution.get_data_layout(batch.shape).backend_layout
-        return jax.device_put(batch, layout)
+    def _shard(self, stacked: Any) -> Any:
+        if not self._distribution:
+            return stacked
+        along_batch = keras.distribution.TensorLayout(
+            (None, self._distribution.batch_dim_name), self._distribution.device_mesh
+        )
+        return jax.device_put(stacked, along_batch.backend_layout)
 
 
 Replicas = JaxReplicas
 
 
-def strategy_scope(name: str) -> contextlib.AbstractContextManager:
+def strategy_scope(name: str, device: str = "auto", batch_size: int = 0) -> contextlib.AbstractContextManager:
     if name == "multi_worker":
         raise InputError("--strategy multi_worker needs KERAS_BACKEND=tensorflow.")
     if name == "tpu" and jax.default_backend() != "tpu":
         raise InputError("No TPU was found. Run on a TPU VM, with jax[tpu] installed.")
-    return keras.distribution.DataParallel().scope() if jax.device_count() > 1 else contextlib.nullcontext()
+    known = {f"{one.platform}:{one.id}": one for one in (*jax.devices(), *jax.devices("cpu"))}
+    devices = jax.devices() if device == "auto" else [known[named_device(device, known)]]
+    if name == "auto":
+        devices = devices[: most_that_divide(batch_size, len(devices))]
+    if devices == jax.devices()[:1]:
+        return contextlib.nullcontext()
+    return keras.distribution.DataParallel(devices=[f"{one.platform}:{one.id}" for one in devices]).scope()
 
 
-def accelerator() -> tuple[str, float]:
-    return jax.default_backend(), min(float(getattr(device, "compute_capability", 0)) for device in jax.devices())
+def accelerator() -> Accelerator:
+    distribution = keras.distribution.distribution()
+    devices = list(distribution.device_mesh.backend_mesh.devices.flat) if distribution else jax.devices()[:1]
+    # On ROCm the capability is text, such as gfx942.
+    capabilities = [str(getattr(device, "compute_capability", 0)) for device in devices]
+    capability = min(float(text) if text.replace(".", "", 1).isdecimal() else 0 for text in capabilities)
+    return Accelerator(devices[0].platform, capability, devices[0].device_kind)
+
+
+def _true_float32() -> contextlib.AbstractContextManager:
+    """Otherwise a GPU multiplies float32 with 10 significant bits, and a TPU with 7."""
+    return jax.default_matmul_precision("float32")
+
+
+def _distinct(variables: Sequence[keras.Variable]) -> list[keras.Variable]:
+    return list({id(variable): variable for variable in variables}.values())

@@ -11,7 +11,16 @@ import numpy as np
 import tensorflow as tf
 
 from ratio_gan.backend import cpu_kernels
-from ratio_gan.backend.common import Tensor, as_arrays, check_divisible, layers_of, overridden
+from ratio_gan.backend.common import (
+    Accelerator,
+    Tensor,
+    as_arrays,
+    check_divisible,
+    layers_of,
+    most_that_divide,
+    named_device,
+    overridden,
+)
 from ratio_gan.errors import InputError
 
 float64 = contextlib.nullcontext  # a scope in which float64 is available
@@ -76,6 +85,7 @@ def _graph(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     # This pass can drop the rule that a variable is read before it is assigned. The penalty would then, now and again,
     # see a bias that had already been updated. TensorFlow has no switch for one function.
     tf.config.optimizer.set_experimental_options({"dependency_optimization": False})
+    tf.config.experimental.enable_tensor_float_32_execution(False)  # float32 means 24 bits, on a GPU too
     # As in Keras's own fit, Python's control flow is not rewritten.
     return tf.function(tf.autograph.experimental.do_not_convert(lambda *inputs: function(*inputs)), **options)
 
@@ -148,7 +158,7 @@ class TensorFlowReplicas:
             synchronized = {"synchronized": True} if self.count > 1 else {}
             with overridden(model, keras.layers.BatchNormalization, **synchronized), _own_noise(model, self.count):
                 results = self._strategy.run(step, (shares,))
-            if self.count == 1 and not xla and tf.inside_function() and accelerator()[0] == "cpu":
+            if self.count == 1 and not xla and tf.inside_function() and accelerator().kind == "cpu":
                 cpu_kernels.swap_in(tf.compat.v1.get_default_graph())
             return self._strategy.experimental_local_results(results)[0]
 
@@ -182,8 +192,11 @@ class TensorFlowReplicas:
 Replicas = TensorFlowReplicas
 
 
-def strategy_scope(name: str) -> contextlib.AbstractContextManager:
-    """The scope of `auto`, `mirrored`, `multi_worker` or `tpu`. Ask for it before any other use of TensorFlow."""
+def strategy_scope(name: str, device: str = "auto", batch_size: int = 0) -> contextlib.AbstractContextManager:
+    """The scope of `auto`, `mirrored`, `multi_worker` or `tpu`. Ask for it before any other use of TensorFlow.
+
+    `auto` takes the one `device` that is named, or else as many GPUs as the batch divides among.
+    """
     if name == "multi_worker":
         if not os.environ.get("TF_CONFIG"):
             raise InputError("--strategy multi_worker needs TF_CONFIG to list the workers and say which this is.")
@@ -192,18 +205,27 @@ def strategy_scope(name: str) -> contextlib.AbstractContextManager:
         try:
             resolver = tf.distribute.cluster_resolver.TPUClusterResolver.connect(os.environ.get("TPU_NAME", "local"))
         except (ValueError, RuntimeError, ImportError, tf.errors.OpError) as error:
-            raise InputError(f"No TPU was found. Run on a TPU VM, or set TPU_NAME. {str(error)[:200]}") from error
+            advice = "Run on a TPU VM with tensorflow-tpu installed in place of tensorflow, or set TPU_NAME."
+            raise InputError(f"No TPU was found. {advice} {str(error)[:200]}") from error
         return tf.distribute.TPUStrategy(resolver).scope()
-    devices = tf.config.list_logical_devices("GPU")
-    if name == "mirrored" or len(devices) > 1:
-        return tf.distribute.MirroredStrategy(devices or tf.config.list_logical_devices("CPU")).scope()
-    return contextlib.nullcontext()
+    gpus = tf.config.list_logical_devices("GPU")
+    known = {one.name.removeprefix("/device:").lower(): one for one in (*gpus, *tf.config.list_logical_devices("CPU"))}
+    devices = gpus or list(known.values())
+    if device != "auto":
+        devices = [known[named_device(device, known)]]
+    elif name == "auto":
+        devices = gpus[: most_that_divide(batch_size, len(gpus))] if gpus else devices[:1]
+    if name == "auto" and devices == list(known.values())[:1]:
+        return contextlib.nullcontext()
+    return tf.distribute.MirroredStrategy(devices).scope()
 
 
-def accelerator() -> tuple[str, float]:
-    """The kind of device that trains, `cpu`, `gpu` or `tpu`, and the lowest compute capability among GPUs."""
+def accelerator() -> Accelerator:
     if tf.config.list_logical_devices("TPU"):
-        return "tpu", 0
-    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
-    capabilities = [found.get("compute_capability", (0, 0))[0] for found in details]
-    return ("gpu", min(capabilities)) if capabilities else ("cpu", 0)
+        return Accelerator("tpu")
+    chosen = tf.distribute.get_strategy().extended.worker_devices if tf.distribute.has_strategy() else ["GPU"]
+    details = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")]
+    if not details or "GPU" not in chosen[0]:
+        return Accelerator("cpu")
+    capability = min(found.get("compute_capability", (0, 0))[0] for found in details)
+    return Accelerator("gpu", capability, details[0].get("device_name", ""))

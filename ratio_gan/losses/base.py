@@ -53,7 +53,7 @@ class RatioLoss(parts.Part, keras.losses.Loss):
 
     def in_float64(self) -> Self:
         precise = object.__new__(type(self))  # `copy` would save and load it
-        vars(precise).update(vars(self), _precision="float64")
+        precise.__dict__ = vars(self) | {"_precision": "float64"}
         return precise
 
     def link(self, raw: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ DEFAULT_BATCH = 64
 class Draw(NamedTuple):
     """All that is random in one discriminator update."""
 
-    real: Tensor
+    real: Tensor  # packed
     latent: Tensor
     mix: Tensor  # uniform weights between real and generated samples, shaped to broadcast
     labels: Tensor  # of the real samples and of those generated beside them. Zeros if the model has no classes
@@ -33,7 +33,7 @@ def draw(gan: Any, samples: Samples | Batch, index: int, random: np.random.Rando
     Noise is drawn here and not in the step, so it is the same on any device and under any compiler. A `random` that
     is passed in is seeded anew, which is much quicker than making one.
     """
-    batch, random = gan.encode_samples(samples), random or np.random.RandomState()
+    batch, random = gan.with_own_labels(samples), random or np.random.RandomState()
     random.seed([gan.seed, index, 1])  # the 1 keeps it apart from the data's order
     if gan.takes_origin:
         origin = gan.require_origin()
@@ -43,7 +43,8 @@ def draw(gan: Any, samples: Samples | Batch, index: int, random: np.random.Rando
     mix = random.random_sample((len(batch), *[1] * len(gan.sample_shape)))
     changes = random.random_sample((len(batch), 2, augmentation.DRAWS if gan.augmentation else 1))
     labels = batch.labels if gan.classes else np.zeros(len(batch), np.int32)
-    return Draw(batch.values, latent.astype(np.float32), mix.astype(np.float32), labels, changes.astype(np.float32))
+    real = gan.space.packed(batch.values)
+    return Draw(real, latent.astype(np.float32), mix.astype(np.float32), labels, changes.astype(np.float32))
 
 
 def is_array(source: Any) -> bool:
@@ -73,6 +74,12 @@ class Feed:
             gan.settle(source.all.values)
         length = _length(source)
         self.steps_per_epoch = steps_per_epoch or (math.ceil(length / self.size) if length else None)
+
+    @property
+    def step_bytes(self) -> float:
+        """Of the real samples in a step. Infinite for a stream, of which that is not known."""
+        source = self.source
+        return self.size * source.batch_size * source.all.values[:1].nbytes if isinstance(source, Batches) else math.inf
 
     def describe(self) -> dict[str, Any]:
         """What a resumed run must keep, as far as the source can tell."""

@@ -166,7 +166,7 @@ class RatioGAN(Sampler, Fittable):
         for draw in draws:
             generate = functools.partial(self._generated, draw)
             (generated, regularisers), pullback = backend.vjp(generate, self.generator.trainable_weights)
-            contest = Contest(self._augmented(draw.real, draw.changes[:, 0]), generated, draw.mix)
+            contest = Contest(self._augmented(self._real(draw), draw.changes[:, 0]), generated, draw.mix)
             terms = self._update()(self._judge(draw, training=True), contest)
             if self.augmentation:
                 self.augmentation.adapt(terms.on_real, terms.on_generated)
@@ -187,7 +187,7 @@ class RatioGAN(Sampler, Fittable):
         """The training losses on held-out data, with no augmentation and no update."""
         with backend.frozen():
             (generated, regularisers), judge = self._generated(draw, training=False), self._judge(draw, training=False)
-            terms = self._update().terms(judge, Contest(draw.real, generated, draw.mix))
+            terms = self._update().terms(judge, Contest(self._real(draw), generated, draw.mix))
             return _logs(terms, self._generator_loss(judge, generated) + regularisers)
 
     def _update(self) -> Update:
@@ -198,6 +198,12 @@ class RatioGAN(Sampler, Fittable):
         inputs = (draw.latent, draw.labels) if self.classes else draw.latent
         samples = ops.cast(self.generator(inputs, training=training), "float32")
         return self._augmented(samples, draw.changes[:, 1]) if training else samples, own_losses(self.generator)
+
+    def _real(self, draw: Draw) -> Tensor:
+        if "float" in keras.backend.standardize_dtype(draw.real.dtype):
+            return draw.real
+        low = getattr(self.space, "low", 0)
+        return ops.cast(draw.real, "float32") / (255 / (1 - low)) + low
 
     def _augmented(self, samples: Tensor, changes: Tensor) -> Tensor:
         if not self.augmentation:

@@ -6,7 +6,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import keras
@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 _WRITERS = (keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger, keras.callbacks.TensorBoard)
 _BATCH_HOOKS = ("on_train_batch_begin", "on_train_batch_end", "on_batch_begin", "on_batch_end")
 _STRETCH_SECONDS = 0.25  # which is about how long Ctrl-C waits
+_HANDED_OVER, _SMALL_BYTES = 16, 1 << 20
 # For Keras's callbacks that watch a value, and cannot tell which way is better.
 _MODES = {
     **dict.fromkeys(("fid", "kid", "w1", "audit_kl", "audit_js", "audit_total_variation"), "min"),
@@ -172,11 +173,13 @@ class Loop:
             self.diverged_at = self.model.step - len(losses) + 1 + int(np.isfinite(losses).argmin())
 
     def _read_ahead(self, items: Iterator[Item]) -> Iterator[Item]:
-        """`items`, each prepared while the one before it is in use."""
-        pending = self._reader.submit(next, items, None)
-        while (item := pending.result()) is not None:
-            pending = self._reader.submit(next, items, None)
-            yield item
+        """`items`, of which a few are prepared while those before them are in use."""
+        # Handing over costs as much as a small step. But what is read from a stream and not used is lost to it.
+        count = _HANDED_OVER if self.feed.step_bytes < _SMALL_BYTES else 1
+        pending: Future[list[Item]] = self._reader.submit(list, itertools.islice(items, count))
+        while ready := pending.result():
+            pending = self._reader.submit(list, itertools.islice(items, count))
+            yield from ready
 
 
 def _has_batch_hooks(callback: keras.callbacks.Callback) -> bool:

@@ -11,6 +11,7 @@ from ratio_gan import callbacks, progress
 from ratio_gan.callbacks.periodic import Logs
 from ratio_gan.model import RatioGAN
 from ratio_gan.model.loop import Loop
+from ratio_gan.runs import devices
 from ratio_gan.runs.settings import Settings
 
 _TIMED_STEPS, _TIMED_SECONDS = 5, 2.0  # the least of each behind the expected time
@@ -26,7 +27,6 @@ def describe(settings: Settings, gan: RatioGAN, unused: Collection[str]) -> str:
     ]
     training = [
         f"{settings.steps:,} steps of batch {settings.batch_size}",
-        gan.replicas.count > 1 and f"{gan.replicas.count} replicas",
         f"rate {settings.learning_rate:g}",
         gan.augmentation and f"{settings.augment} augmentation",
         settings.mirror and "mirrored",
@@ -35,7 +35,9 @@ def describe(settings: Settings, gan: RatioGAN, unused: Collection[str]) -> str:
     game = [settings.loss, settings.generator_objective, gan.penalty]
     lines: dict[str, list] = {"Networks": networks, "Game": game, "Plan": training}
     told = [f"{title}: {', '.join(str(part) for part in parts if part)}" for title, parts in lines.items()]
-    return "\n".join(filter(None, [*told, gan.describe_path()]))
+    with gan.replicas.scope():
+        device = devices.describe(gan.replicas.count, was_chosen=settings.device != "auto")
+    return "\n".join(filter(None, [*told, device, gan.describe_path()]))
 
 
 class Progress(keras.callbacks.Callback):

@@ -8,16 +8,17 @@ from pathlib import Path
 import keras
 
 from ratio_gan import backend
+from ratio_gan.backend.common import Accelerator
 from ratio_gan.spaces import Pixels, Space
 
 
-def resolve(precision: str, space: Space) -> str:
+def resolve(precision: str, space: Space, device: str = "auto") -> str:
     """`auto` becomes the fastest precision that the hardware has natively."""
     if precision != "auto":
         return precision
     if not isinstance(space, Pixels):  # 8 significant bits suit pixels, but would coarsen a table's values
         return "float32"
-    device, capability = backend.accelerator()
+    device, capability, _ = Accelerator("cpu") if device.lower().startswith("cpu") else backend.accelerator()
     if device == "tpu" or capability >= 8 or (device == "cpu" and _cpu_uses_bfloat16()):
         return "mixed_bfloat16"
     return "mixed_float16" if capability >= 7 else "float32"

@@ -16,7 +16,7 @@ REQUIRED: Any = dataclasses.MISSING
 IN_MEMORY = "(given in Python)"  # stands for an array or a function among the settings
 
 # These may change between two starts of one run, as long as what they lead to does not.
-FREE = ("steps", "run_dir", "data", "origin", "image_size", "space", "skip_bad", "features", "strategy")
+FREE = ("steps", "run_dir", "data", "origin", "image_size", "space", "skip_bad", "features", "strategy", "device")
 # These may too, and each change is recorded.
 CHANGEABLE = ("learning_rate", "eval_every", "preview_every", "log_every", "checkpoint_every")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
@@ -157,7 +157,12 @@ class Shared(ReadingOptions):
     )
 
     precision: str = setting("auto", "The networks' arithmetic. auto: the fastest that is native.", choices=PRECISIONS)
-    strategy: str = setting("auto", "How to use several devices. auto: all the local GPUs.", choices=STRATEGIES)
+    strategy: str = setting(
+        "auto",
+        "How to use several devices. auto: the local GPUs, as many as the batch divides among.",
+        choices=STRATEGIES,
+    )
+    device: str = setting("auto", "One device to train on, such as gpu:1 or cpu.")
 
     features: str = setting("inception-v3", FEATURES_HELP)
     eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0, at_most=limits.COUNT)

@@ -76,7 +76,7 @@ class StoredRun:
 def _from_version_1(config: dict[str, Any]) -> dict[str, Any]:
     """It ignored --network for vectors, and knew only the built-in parts."""
     is_image = str(config["inputs"]["data"]).count(",") == 3
-    settings = {**config["settings"], "space": "auto", **({} if is_image else {"network": "dense"})}
+    settings = {**config["settings"], "space": "auto", "device": "auto", **({} if is_image else {"network": "dense"})}
     _require_keys(settings, [field.name for field in dataclasses.fields(Settings)])
     unused = building.unused(Settings(**settings), is_image)
     return config | {"settings": settings, "levels": {"data": None, "origin": None}, "unused": unused, "changes": []}

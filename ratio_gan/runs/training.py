@@ -40,13 +40,16 @@ def train(**settings: Any) -> RatioGAN:
 def carry_out(request: Request) -> RatioGAN:
     asked = Settings(**request.given)
     run = RunFolder(asked.run_dir)
-    with backend.strategy_scope(asked.strategy):
+    with backend.strategy_scope(asked.strategy, asked.device):
         replicas = backend.Replicas()
     stored = StoredRun.read(run)
     if replicas.is_chief:
         Destination(run.path, marks.RUN, inputs=[asked.data, asked.origin])
         Destination(run.saved_model, marks.EXPORT)
     found = Preparation.of(request, stored, has_begun=bool(Checkpoints(run.checkpoints).paths()))
+    if asked.strategy == "auto" and found.settings.batch_size % replicas.count:
+        with backend.strategy_scope("auto", batch_size=found.settings.batch_size):
+            replicas = backend.Replicas()
 
     with locked(run.path) if replicas.is_chief else contextlib.nullcontext():
         with replicas.scope():

@@ -18,6 +18,10 @@ from ratio_gan.data.classes import LABEL_STREAM, Classes
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.storage.destinations import Destination
 
+if keras.backend.backend() == "jax":
+    with contextlib.suppress(RuntimeError):  # the user has already started TensorFlow
+        tf.config.set_visible_devices([], "GPU")  # which is JAX's
+
 
 class _Module(tf.Module):
     """What a SavedModel holds: `generate(latent)` and, where that is noise, `latent` and `sample(count, seed)`.

@@ -46,9 +46,9 @@ np.savez(
     out, weights=weights, start=start, penalty=logs["penalty"], samples=gan.sample(5, 1), replicas=gan.replicas.count
 )
 
-# Replicas with one mask would sum each column to 0 or 4.
+# Replicas with one mask would always sum a column to 0 or 4.
 with gan.replicas.scope():
     noisy = keras.Sequential([keras.Input((64,)), keras.layers.Dropout(0.5, dtype="float32")])
 noisy.optimizer, noisy.jit_compile = gan.optimizer, False
-step = gan.replicas.step_function(noisy, lambda x: backend.replica_mean(keras.ops.mean(noisy(x, training=True), 0)))
-np.save(f"{out}-masks.npy", 2 * np.asarray(step([np.ones((2, 64), np.float32)])[0]))
+step = gan.replicas.step_function(noisy, lambda x: backend.replica_mean(keras.ops.mean(noisy(x, training=True)[:, 0])))
+np.save(f"{out}-masks.npy", 2 * step([np.ones((2, 64), np.float32)] * 64))

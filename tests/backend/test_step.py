@@ -11,6 +11,7 @@ from tensorflow.python.eager import context
 import ratio_gan as rg
 from ratio_gan import backend
 from ratio_gan.backend import cpu_kernels
+from ratio_gan.backend.common import Accelerator
 from ratio_gan.model.feed import draw
 from ratio_gan.runs import precision
 from tests.helpers import IMAGES, state
@@ -114,7 +115,7 @@ def test_the_whole_step_has_static_shapes_under_xla():
     ],
 )
 def test_auto_precision_follows_the_hardware(device, expected, monkeypatch):
-    monkeypatch.setattr(backend, "accelerator", lambda: device)
+    monkeypatch.setattr(backend, "accelerator", lambda: Accelerator(*device))
     assert [precision.resolve("auto", space) for space in (PIXELS, rg.spaces.Numbers((8,)))] == [expected, "float32"]
 
 

@@ -127,7 +127,7 @@ def test_the_steepest_sample_keeps_its_label(pair):
 
     def gradients():
         with tf.GradientTape() as tape:
-            contest = Contest(drawn.real, gan._generated(drawn)[0], drawn.mix)
+            contest = Contest(gan._real(drawn), gan._generated(drawn)[0], drawn.mix)
             total = sum(gan._update().terms(gan._judge(drawn, True), contest)[:2])
         return np.concatenate([np.ravel(one) for one in tape.gradient(total, gan.discriminator.trainable_weights)])
 
