@@ -3,7 +3,7 @@
 from ratio_gan.errors import InputError
 
 MODEL = 2  # a RatioGAN's configuration and state in a .keras file
-CHECKPOINT = 2  # the record added to that file
+CHECKPOINT = 1  # the record added to that file
 RUN = 2  # config.json, fit.json, metrics.jsonl and outcome.json
 SWEEP = 1
 EXPORT = 2

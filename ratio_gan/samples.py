@@ -29,6 +29,8 @@ class Batch:
         given = given.plain if isinstance(given, Batch) else given
         parts: tuple[Any, ...] = given if isinstance(given, tuple) else (given,)
         values, labels, weights, *_ = *parts, None, None
+        if isinstance(values, dict):
+            raise InputError(f"A batch is an array or a tuple, not a dict of {list(values)}. Map it to its samples.")
         if weights is not None:
             raise InputError("A GAN takes no sample weights. Repeat or resample the rows by their weights instead.")
         batch = cls(np.atleast_1d(values), np.atleast_1d(labels) if labelled and labels is not None else None)

@@ -101,6 +101,23 @@ def test_a_part_is_saved_with_its_arguments_or_not_at_all():
         gan.save("other.keras")
 
 
+def test_a_layer_that_forgets_an_argument_is_not_saved():
+    class Gain(keras.Layer):
+        def __init__(self, k=1.0):
+            super().__init__()
+            self.k = k
+
+        def call(self, x):
+            return self.k * x
+
+        def get_config(self):
+            return {}
+
+    generator = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2), Gain(50.0)])
+    with pytest.raises(rg.errors.InputError, match="leaves out k=50"):
+        rg.RatioGAN(generator, rg.networks.dense((2,))[1]).save("gan.keras")
+
+
 def test_a_pair_implies_its_ratio_or_none(mine):
     squares, raw = mine["LeastSquares"](), np.linspace(-0.9, 0.9, 19)
     np.testing.assert_allclose(squares.log_ratio(raw), np.log((1 + raw) / (1 - raw)), atol=1e-4)

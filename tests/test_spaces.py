@@ -49,6 +49,7 @@ def test_a_run_gives_pixels_the_range_of_its_generator():
     def signed(shape):
         return pair(shape, ending="tanh")
 
+    assert trained(signed((8, 8, 1)), RANDOM.randint(0, 256, (9, 8, 8), np.uint8), 1).space.low == -1
     options = {"steps": 1, "eval_samples": 0}
     assert rg.train(data=RANDOM.rand(9, 8, 8), network=signed, run_dir="a", **options).space.low == -1
     assert rg.train(data=RANDOM.uniform(-1, 1, (9, 8, 8)), width=2, run_dir="b", **options).space.low == 0
@@ -83,6 +84,10 @@ def test_timestamps_are_centred_first(way, cli):
         units = {"center": times.mean(0), "scale": times.std(0)}
         gan = trained(rg.networks.dense((2,), width=16, **units) if way == "dense" else pair((2,)), times, 2500)
     made = gan.sample(500)
+    np.testing.assert_allclose(gan.predict(gan.latent(500, 0), verbose=0), made, atol=1e-3, rtol=0)
+    gan.save_weights("a.weights.h5")
+    gan.adopt(Numbers((2,)))
+    gan.load_weights("a.weights.h5")
     assert made[:, 0].mean() - 1.7e9 == pytest.approx(30, abs=6) and made[:, 0].std() == pytest.approx(17, abs=6)
     gan.export("export")
     gan.export("a.onnx")

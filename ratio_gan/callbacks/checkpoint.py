@@ -12,7 +12,6 @@ from typing import Any, NoReturn
 import keras
 import numpy as np
 
-from ratio_gan import spaces
 from ratio_gan.callbacks import recording
 from ratio_gan.callbacks.periodic import Logs
 from ratio_gan.errors import DivergedError, InputError
@@ -107,7 +106,6 @@ class Checkpoint(keras.callbacks.Callback):
             "means": {mean.name: [float(part.numpy()) for part in mean.variables] for mean in self.model.metrics},
             "best": self._best,
             "settings": self._settings,
-            "space": self.model.space.get_config(),
         }
         if self._writes:
             self.store.save(self.model, record, is_best)
@@ -122,11 +120,6 @@ class Checkpoint(keras.callbacks.Callback):
                 f"({record['step']}). Build it anew to resume from there, or use a new run folder to keep it."
             )
         self.model.load_weights(path)
-        if record["step"]:
-            is_old = record["format_version"] == 1
-            self.model.adopt(
-                spaces.of_version_1(self.model.sample_shape) if is_old else spaces.from_config(record["space"])
-            )
         for mean in self.model.metrics:
             for part, value in zip(mean.variables, record["means"][mean.name], strict=True):
                 part.assign(value)

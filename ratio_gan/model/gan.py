@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import types
 from collections.abc import Sequence
 from typing import Any, Self
@@ -223,9 +224,12 @@ class RatioGAN(Sampler, Fittable):
         return ops.mean(getattr(self.loss, self.generator_objective)(judge.raw(generated)))
 
     def call(self, latent: Any) -> Tensor:
-        """The averaged generator's samples, in float32."""
-        offset = getattr(self.space, "offset", None)
-        return self.encoded(latent) + np.float32(offset) if offset else self.encoded(latent)
+        """The averaged generator's samples."""
+        if not (offset := getattr(self.space, "offset", None)):
+            return self.encoded(latent)
+        if keras.backend.backend() == "jax":
+            raise InputError("These samples need float64, which JAX lacks by default. Use generate() or sample().")
+        return ops.cast(self.encoded(latent), "float64") + np.array(offset)
 
     def encoded(self, latent: Any) -> Tensor:
         samples = self._infer(latent, averaged=True)
@@ -250,6 +254,8 @@ class RatioGAN(Sampler, Fittable):
         return in_batches(lambda part: self._graphs.discriminate(part.plain), self.encode_samples(samples))
 
     def get_config(self) -> dict[str, Any]:
+        for network in (self.generator, self.discriminator):
+            inspection.require_saveable(network)
         names = ("name", "latent_shape", "seed", "samplewise", "generator", "discriminator", "augmentation")
         config = {name: getattr(self, name) for name in names}
         config |= {"average_decay": self.average.decay, "classes": self.classes and dataclasses.asdict(self.classes)}
@@ -267,7 +273,6 @@ class RatioGAN(Sampler, Fittable):
             takes_origin = config.pop("takes_origin")
             gan = cls(**config)
             gan.origin_space = spaces.of_version_1(gan.latent_shape) if takes_origin else None
-            gan.adopt(spaces.of_version_1(gan.sample_shape))
             return gan
         space, origin, is_settled = (config.pop(name) for name in ("space", "origin_space", "is_settled"))
         gan = cls(space=spaces.from_config(space), **config)
@@ -277,6 +282,19 @@ class RatioGAN(Sampler, Fittable):
     def adopt(self, space: spaces.Space) -> None:
         """Takes the space in which stored weights were trained."""
         self.space, self._is_settled = space, True
+
+    def save_own_variables(self, store: Any) -> None:
+        """The weights mean nothing without their space, so a file of weights holds it too."""
+        super().save_own_variables(store)
+        space = self.space.get_config() if self._is_settled else None
+        store["space"] = np.frombuffer(json.dumps(space).encode(), np.uint8)
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        if "space" not in list(store.keys()):
+            self.adopt(spaces.of_version_1(self.sample_shape))
+        elif space := json.loads(np.asarray(store["space"]).tobytes()):
+            self.adopt(spaces.from_config(space))
 
     def get_compile_config(self) -> dict[str, Any]:
         if not self.compiled:

@@ -42,7 +42,9 @@ class Guess:
         else:
             is_image = looks_so and self.floor() is not None
         if is_image:
-            return Pixels(shape, -1 if low < 0 and self.floor() != 0 else 0)
+            # Integers suit either range, and take the generator's. Floats show their own.
+            is_signed = self.floor() == -1 if values.dtype.kind in "iu" else low < 0 and self.floor() != 0
+            return Pixels(shape, -is_signed)
         if values.dtype == np.uint8:
             return Numbers(shape, bytes_are_pixels=self.floor() == 0 and values.max() > 1)
         space = spaces.of(values, "numbers")

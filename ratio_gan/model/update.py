@@ -65,7 +65,7 @@ class Update:
             on_real, on_generated = judge.raw(real), dataclasses.replace(judge, labels=other_labels).raw(generated)
         value = ops.mean(self.loss.phi(on_real)) + ops.mean(self.loss.psi(on_generated))
         own = own_losses(self.network)
-        penalty = ops.cast(self.penalty(judge, real, generated, contest.mix), "float32")
+        penalty = ops.mean(ops.cast(self.penalty(judge, real, generated, contest.mix), "float32"))
         return Terms(-value, penalty + own, ops.stop_gradient(on_real), ops.stop_gradient(on_generated))
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import keras
 from keras import layers
 
+from ratio_gan import parts
+from ratio_gan.backend.common import layers_of
 from ratio_gan.errors import InputError
 
 _RESHAPING = (layers.Flatten, layers.Reshape, layers.Identity)
@@ -52,6 +54,19 @@ def declared_input(generator: keras.Model) -> tuple[int, ...]:
     return tuple(declared[0].shape[1:])
 
 
+def require_saveable(network: keras.Model) -> None:
+    """Refuses a user's layer whose `get_config` leaves out an argument that is not at its default."""
+    for layer in layers_of(network):
+        if type(layer).__module__.startswith(("keras.", "ratio_gan.")):
+            continue
+        config = layer.get_config()
+        for name, argument in parts.signature(type(layer)).parameters.items():
+            value = getattr(layer, name, argument.default)
+            is_plain = isinstance(value, str | int | float) and isinstance(argument.default, str | int | float)
+            if name not in config and is_plain and value != argument.default:
+                raise InputError(f"{type(layer).__name__} cannot be saved: its get_config leaves out {name}={value!r}.")
+
+
 def _symbolic(shape: Sequence[int], labelled: bool) -> Any:
     x = keras.KerasTensor((None, *shape))
     return (x, keras.KerasTensor((None,), "int32")) if labelled else x
@@ -75,8 +90,8 @@ def _parts(layer: keras.Operation) -> list[keras.Operation]:
 
 def final_activation(layer: keras.Operation) -> str | None:
     """Its name, as far as it can be seen. A subclassed model shows none."""
-    if parts := [part for part in _parts(layer) if not isinstance(part, _RESHAPING)]:
-        return final_activation(parts[-1])
+    if inner := [part for part in _parts(layer) if not isinstance(part, _RESHAPING)]:
+        return final_activation(inner[-1])
     if isinstance(layer, layers.Wrapper):
         return final_activation(layer.layer)
     if isinstance(layer, _ACTIVATIONS) or type(layer).__name__ in ("Sigmoid", "Tanh", "Softplus", "Relu"):

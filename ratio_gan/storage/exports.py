@@ -132,7 +132,7 @@ def destination(path: str | Path, format: str | None, overwrite: bool, inputs: I
     named = _format(Path(path))
     if (format := format or named) not in _WRITERS:
         raise unknown("export format", format, _WRITERS)
-    if format != named:
+    if format != named or Path(path).suffix.lower() in (".keras", ".h5", ".pb"):
         raise InputError(
             f"{path} is no name for an export as {format}. That of onnx must end in .onnx, that of litert must end in "
             ".tflite, and a saved_model is a folder."
