@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     from ratio_gan.augmentation import Augmentation
     from ratio_gan.model import RatioGAN
     from ratio_gan.plugins import register
+    from ratio_gan.ratios.classifier import RatioClassifier
     from ratio_gan.ratios.estimator import RatioEstimator
     from ratio_gan.reports.page import report
-    from ratio_gan.runs.loading import load
+    from ratio_gan.runs.opening import load
     from ratio_gan.runs.sweep import sweep
     from ratio_gan.runs.training import train
 
@@ -29,6 +30,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Augmentation",
     "Critic",
+    "RatioClassifier",
     "RatioEstimator",
     "RatioGAN",
     "audit",
@@ -51,10 +53,11 @@ __all__ = [
 _HOMES = {
     "Augmentation": "augmentation",
     "Critic": "audits.critic",
+    "RatioClassifier": "ratios.classifier",
     "RatioEstimator": "ratios.estimator",
     "RatioGAN": "model",
     "audit": "audits.auditing",
-    "load": "runs.loading",
+    "load": "runs.opening",
     "refine": "audits.refining",
     "register": "plugins",
     "report": "reports.page",

@@ -7,7 +7,7 @@ CHECKPOINT = 1  # the record added to that file
 RUN = 2  # config.json, fit.json, metrics.jsonl and outcome.json
 SWEEP = 1
 EXPORT = 2
-ESTIMATOR = 1
+ESTIMATOR = 2
 AUDIT = 1  # audit.json
 
 # Caches are rebuilt, not migrated.

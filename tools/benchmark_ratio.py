@@ -12,7 +12,7 @@ import numpy as np
 from absl import app, flags
 from scipy import special, stats
 
-from ratio_gan import RatioEstimator  # here, so that starting TensorFlow is not timed
+import ratio_gan as rg
 
 PEERS = flags.DEFINE_bool("peers", False, "Run the other estimators too.")
 ONLY = flags.DEFINE_list("tasks", None, "By default, all.")
@@ -95,7 +95,7 @@ def error(task: str, fit: Callable, seed: int) -> float:
 
 
 def ours(top: np.ndarray, bottom: np.ndarray) -> Callable:
-    return RatioEstimator().fit(top, bottom).log_ratio
+    return rg.RatioEstimator().fit(top, bottom).log_ratio
 
 
 def peers() -> dict[str, Callable]:

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from ratio_gan import formats, marks, pictures, spaces
 from ratio_gan.audits.critic import Critic
-from ratio_gan.ratios.report import Divergences
+from ratio_gan.ratios.divergences import Divergences
 from ratio_gan.samples import Batch, Samples, chunks
 from ratio_gan.sampling import Sampler
 from ratio_gan.storage.destinations import Destination

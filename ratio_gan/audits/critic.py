@@ -11,7 +11,7 @@ from ratio_gan import limits, losses, networks, sampling, spaces
 from ratio_gan.data.classes import Classes
 from ratio_gan.errors import InputError
 from ratio_gan.networks import images, inspection
-from ratio_gan.ratios import terms
+from ratio_gan.ratios import copies
 from ratio_gan.ratios.fitting import Fit, Fitter
 from ratio_gan.ratios.pool import Pool
 from ratio_gan.samples import Batch, Samples, drawn
@@ -85,13 +85,13 @@ class Critic:
         return SamplePool(both, space, indices, sampler.classes if sampler else None, self.seed)
 
     def fit(self, pool: SamplePool) -> Fit:
-        with terms.seeded(self.seed):
+        with copies.seeded(self.seed):
             network = self._network(pool)
-            members = terms.copies(network, pool.space.shape, _FOLDS, "critic", bool(pool.class_count))
+            members = copies.side_by_side(network, pool.space.shape, _FOLDS, "critic", bool(pool.class_count))
         if self.warm:
             members.set_weights(network.get_weights() * _FOLDS)
-        fitter = Fitter(pool, pool.inputs, losses.get("B2"), self.steps, _BATCH, _HELD_OUT, self.seed)
-        return fitter.fit([terms.Term(members, self.learning_rate, self.steps, self.steps)])
+        sizes = {"batch_size": _BATCH, "held_out": _HELD_OUT, "seed": self.seed}
+        return Fitter(pool, pool.inputs, losses.get("B2"), self.learning_rate, self.steps, **sizes).fit(members)
 
     def protocol(self, pool: SamplePool) -> dict[str, Any]:
         """What must be equal for two audits to be compared."""

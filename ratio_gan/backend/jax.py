@@ -74,9 +74,7 @@ def compiled(function: Callable[[Any], Any], variables: Sequence[keras.Variable]
     return lambda batch: pure([variable.value for variable in variables], as_arrays(batch))
 
 
-def stateful(
-    function: Callable[..., Any], variables: Sequence[keras.Variable], xla: bool = False
-) -> Callable[..., Any]:
+def stateful(function: Callable[..., Any], variables: Sequence[keras.Variable]) -> Callable[..., Any]:
     variables = _distinct(variables)
 
     @jax.jit

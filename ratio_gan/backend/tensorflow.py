@@ -72,13 +72,11 @@ def compiled(function: Callable[[Any], Any], variables: Sequence[keras.Variable]
     return call
 
 
-def stateful(
-    function: Callable[..., Any], variables: Sequence[keras.Variable], xla: bool = False
-) -> Callable[..., Any]:
+def stateful(function: Callable[..., Any], variables: Sequence[keras.Variable]) -> Callable[..., Any]:
     """`function`, which may assign to these variables, as a graph. Any replicas all do the same work."""
     if tf.distribute.has_strategy():
         return _graph(lambda *inputs: tf.distribute.get_strategy().run(function, inputs))
-    return _graph(function, jit_compile=xla)
+    return _graph(function)
 
 
 def _graph(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

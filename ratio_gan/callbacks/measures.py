@@ -13,7 +13,7 @@ from ratio_gan.data.dataset import Modes
 from ratio_gan.errors import CollapseWarning
 from ratio_gan.metrics import Scorer, Scores
 from ratio_gan.metrics.features import Features
-from ratio_gan.ratios.report import Divergences
+from ratio_gan.ratios.divergences import Divergences
 from ratio_gan.samples import Batch, Samples
 from ratio_gan.spaces import Space
 

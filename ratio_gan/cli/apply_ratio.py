@@ -1,24 +1,32 @@
 """The command `ratio-gan apply-ratio`."""
 
 import dataclasses
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import REQUIRED, Options, overwrite_setting, setting
+from ratio_gan.runs.settings import ENCODING_HELP, REQUIRED, Options, overwrite_setting, setting
 
-ABOUT = "Copy a table, with the columns log_ratio and ratio added."
-_ADDED = ("log_ratio", "ratio")
+ABOUT = """Copy a table, with the columns log_ratio and ratio added.
+
+Any of --normalize, --trim, --balance and --weight_column also adds ratio_weight: weights with a mean of 1,
+ready to use."""
 _NAMED_ROWS = 5
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ApplyRatioFlags(Options):
     model: str = setting(REQUIRED, "A folder that fit-ratio wrote.")
-    data: str = setting(REQUIRED, "A CSV, Parquet or .npy table with the estimator's columns.")
+    data: str = setting(REQUIRED, "A CSV, Parquet, .xlsx or .npy table with the estimator's columns.")
     out: str = setting(REQUIRED, "A .csv, .tsv, .parquet or .npy file.")
     overwrite: bool = overwrite_setting()
+    encoding: str = setting("utf-8", ENCODING_HELP)
+    normalize: bool = setting(False, "Add ratio_weight: the ratio, scaled to a mean of 1.")
+    weight_column: str | None = setting(None, "The rows' own weights, by which ratio_weight is multiplied.")
+    trim: float | None = setting(None, "A quantile, such as 0.99, above which it is cut off.", at_least=0.5, at_most=1)
+    balance: bool = setting(False, "Adjust it until every column's mean and every level's share is the numerator's.")
 
 
 def run(flags: ApplyRatioFlags, given: Mapping[str, Any]) -> None:
@@ -26,41 +34,66 @@ def run(flags: ApplyRatioFlags, given: Mapping[str, Any]) -> None:
     import pyarrow as pa
 
     from ratio_gan import progress
-    from ratio_gan.data.tables import files as tables
-    from ratio_gan.data.tables import frames
+    from ratio_gan.data.tables import cells, frames, writing
+    from ratio_gan.data.tables.files import TableFile
+    from ratio_gan.ratios.encoding import Rows
+    from ratio_gan.ratios.estimator import RatioEstimator
     from ratio_gan.storage.destinations import Destination
 
     out = Destination(flags.out, overwrite=flags.overwrite, inputs=[flags.data, flags.model])
-    tables.check_name(out.path)
-    table = tables.TableFile(flags.data)
-    for name in _ADDED:
-        if frames.matches(name, table.names):
-            raise InputError(f"{table.path} already has a column {name!r}. Rename it.")
-    quiet.import_keras()
-    from ratio_gan import RatioEstimator
-
-    estimator, count = RatioEstimator.load(flags.model), 0
+    writing.check_name(out.path)
+    table = TableFile(flags.data, flags.encoding)
+    has_weights = bool(flags.normalize or flags.trim or flags.balance or flags.weight_column)
+    added = ["log_ratio", "ratio", *["ratio_weight"] * has_weights]
+    if taken := [name for name in added if frames.matches(name, table.names)]:
+        raise InputError(f"{table.path} already has a column {taken[0]!r}. Rename it.")
+    with quiet.native_logs():  # one with a network starts TensorFlow
+        estimator = RatioEstimator.load(flags.model)
+    own = [table.find(flags.weight_column)] if flags.weight_column else []
     by_name = estimator.columns and (table.has_names or set(estimator.columns) <= set(table.names))
-    used = [table.find(name) for name in estimator.columns or ()] if by_name else range(len(table.names))
+    others = [index for index in range(len(table.names)) if index not in own]
+    used = [table.find(name) for name in estimator.columns or ()] if by_name else others
+    guessed: list[np.ndarray] = []
 
-    guessed, examples = 0, list[int]()
-
-    def extended() -> Iterator[pa.RecordBatch]:
-        nonlocal count, guessed, examples
+    def read() -> Iterator[tuple[pa.RecordBatch, Rows, Any]]:
         with progress.bar("Applying", None, "row") as bar:
-            for batch, numbers in table.numbers(used):
-                outside = count + 1 + np.flatnonzero(estimator.extrapolated(numbers))
-                guessed, examples = guessed + len(outside), [*examples, *outside[:_NAMED_ROWS]][:_NAMED_ROWS]
-                log_ratio, count = estimator.log_ratio(numbers), count + len(batch)
-                yield pa.record_batch([*batch.columns, log_ratio, np.exp(log_ratio)], [*table.names, *_ADDED])
+            for batch, frame in table.parts(used + own):
+                rows = estimator.encode(dataclasses.replace(frame, names=None, columns=frame.columns[: len(used)]))
+                guessed.append(estimator.extrapolated(rows))
+                yield (
+                    batch,
+                    rows,
+                    own and cells.as_numbers(frame.columns[-1], flags.weight_column, frame.whose, frame.first_row),
+                )
                 bar.update(len(batch))
 
+    def extended(batch: pa.RecordBatch, rows: Rows, *more: np.ndarray) -> pa.RecordBatch:
+        log_ratio = estimator.log_ratio(rows)
+        return pa.record_batch([*batch.columns, log_ratio, np.exp(log_ratio), *more], [*table.names, *added])
+
+    results: Iterator[pa.RecordBatch]
+    if has_weights:  # these depend on all the rows, which are then held in memory
+        batches, parts, theirs = zip(*read(), strict=True)
+        everything = Rows(parts[0].columns, np.concatenate([part.values for part in parts]))
+        weights = estimator.weights(
+            everything, np.concatenate(theirs) if own else None, trim=flags.trim, balance=flags.balance
+        )
+        results = map(extended, batches, parts, np.split(weights, np.cumsum([len(part) for part in parts])[:-1]))
+    else:
+        results = (extended(batch, rows) for batch, rows, _ in read())
     with out.writing() as draft:
-        tables.write(extended(), draft, table)
-    print(f"Wrote {count:,} rows to {out.path}")
-    if guessed:
-        rows = ", ".join(map(str, examples)) + (", …" if guessed > _NAMED_ROWS else ".")
+        writing.write(results, draft, table)
+
+    is_guess = np.concatenate(guessed)
+    print(*table.notes, sep="\n", end="\n" * bool(table.notes), file=sys.stderr)
+    print(f"Wrote {len(is_guess):,} rows to {out.path}")
+    if has_weights:
         print(
-            f"The ratio is a guess in {guessed:,} of them, where a value lies well outside the range that was fitted. "
-            f"Look for codes such as 999 in row {rows}"
+            f"Under ratio_weight they are worth {weights.sum() ** 2 / (weights @ weights):,.0f} equally weighted rows."
+        )
+    if len(numbers := np.flatnonzero(is_guess) + 1):
+        listing = ", ".join(map(str, numbers[:_NAMED_ROWS])) + (", …" if len(numbers) > _NAMED_ROWS else ".")
+        print(
+            f"The ratio is a guess in {len(numbers):,} of them, which have a level, a gap or a far value that the fit "
+            f"hardly saw. Look for new spellings, or codes such as 999, in row {listing}"
         )

@@ -2,82 +2,74 @@
 
 import csv
 import dataclasses
+import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ratio_gan import marks
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import REQUIRED, LossOptions, overwrite_setting, setting
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from ratio_gan.data.tables.files import TableFile
-
+from ratio_gan.runs.settings import ENCODING_HELP, REQUIRED, LossOptions, overwrite_setting, setting
 
 ABOUT = "Estimate the density ratio of two tables, and report whether to trust it."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FitRatioFlags(LossOptions):
-    numerator: str = setting(REQUIRED, "A CSV, Parquet or .npy table: the population to weight towards.")
+    numerator: str = setting(REQUIRED, "A CSV, Parquet, .xlsx or .npy table: the population to weight towards.")
     denominator: str = setting(REQUIRED, "Another: the rows that the ratio will weight.")
     out: str = setting(REQUIRED, "A folder for the estimator and its report.")
     overwrite: bool = overwrite_setting()
-    columns: str | None = setting(None, "The columns to use, as in age,income. By default, all but the weights.")
-    weight_column: str | None = setting(None, "A column of row weights, in either table or both.")
-    seed: int = setting(0, "Fixes the folds, the initial weights and the batches.", at_least=0)
+    columns: str | None = setting(None, "The columns to use, as in age,income. By default, all but identifiers.")
+    categorical: str | None = setting(None, "Columns of numbers that are really codes, as in region,job.")
+    weight_column: str | None = setting(None, "A column of weights or counts, in either table or both.")
+    encoding: str = setting("utf-8", ENCODING_HELP)
+    keep_rows: bool = setting(False, "Also store each row's held-out ratio, from which its values can be worked out.")
+    seed: int = setting(0, "Fixes the folds and all else that is random.", at_least=0)
     json: bool = setting(False, "Print the report as one JSON object.")
 
 
 def run(flags: FitRatioFlags, given: Mapping[str, Any]) -> None:
-    from ratio_gan.data.tables import frames
+    from ratio_gan.data.tables import cells, frames
     from ratio_gan.data.tables.files import TableFile
+    from ratio_gan.ratios.estimator import RatioEstimator
+    from ratio_gan.ratios.stored import PICTURE
     from ratio_gan.storage.destinations import Destination
     from ratio_gan.storage.logs import json_line
 
-    Destination(flags.out, marks.ESTIMATOR, flags.overwrite, [flags.numerator, flags.denominator])
-    tables = TableFile(flags.numerator), TableFile(flags.denominator)
-    if flags.weight_column and not any(frames.matches(flags.weight_column, table.names) for table in tables):
-        tables[0].find(flags.weight_column)  # raises, and lists the columns
-    (top, top_weights), (bottom, bottom_weights) = (_read(table, flags) for table in tables)
+    out = Destination(flags.out, marks.ESTIMATOR, flags.overwrite, [flags.numerator, flags.denominator]).path
+    loss: Any = flags.loss
+    if given.keys() & {"loss", "omega", "rho"}:
+        quiet.import_keras()
+        from ratio_gan import losses
 
-    quiet.import_keras()
-    from ratio_gan import losses
-    from ratio_gan.ratios.estimator import PICTURE, RatioEstimator
+        loss = losses.choose(flags.loss, flags.omega, flags.rho)
+    estimator = RatioEstimator(loss, categorical=_names(flags.categorical), keep_rows=flags.keep_rows, seed=flags.seed)
+    tables = [TableFile(path, flags.encoding) for path in (flags.numerator, flags.denominator)]
+    columns, weight = _names(flags.columns), flags.weight_column
+    if weight and not any(frames.matches(weight, table.names) for table in tables):
+        tables[0].find(weight)  # raises, and lists the columns
+    if len(set(columns)) < len(columns) or (weight and frames.matches(weight, columns)):
+        raise InputError("Name each column in --columns once, and not the column of weights.")
 
-    estimator = RatioEstimator(losses.choose(flags.loss, flags.omega, flags.rho), seed=flags.seed)
-    estimator.fit(top, bottom, top_weights, bottom_weights).save(flags.out, overwrite=flags.overwrite)
+    sides, weights = [], []
+    for table in tables:
+        own = [weight] if weight and frames.matches(weight, table.names) else []
+        side = table.whole([table.find(name) for name in (*columns, *own)] if columns else None)
+        weights.append(cells.as_numbers(side[own[0]], own[0], side.whose) if own else None)
+        side = side.without(own[0]) if own else side
+        sides.append(side if table.has_names or columns else dataclasses.replace(side, names=None))
+        for note in table.notes:
+            print(note, file=sys.stderr)
+    estimator.fit(sides[0], sides[1], *weights, columns=columns or None).save(out, overwrite=flags.overwrite)
+
     if flags.json:
         print(json_line(estimator.report.as_dict()), end="")
         return
-    for side, values, weights in zip(
-        ("Numerator g:", "Denominator f:"), estimator.out_of_fold, (top_weights, bottom_weights), strict=True
-    ):
-        print(f"{side:16}{len(values):,} rows{'' if weights is None else ', weighted'}")
-    print(f"Columns:        {', '.join(estimator.columns or ['all, by position'])}\n\n{estimator.report}\n")
-    print(f"Estimator:      {flags.out}\nPlots:          {flags.out.rstrip('/')}/{PICTURE}")
+    for title, side, found in zip(("Numerator g:", "Denominator f:"), sides, weights, strict=True):
+        print(f"{title:16}{len(side):,} rows{'' if found is None else ', weighted'}")
+    print(f"\n{estimator.report}\n\nEstimator:      {out}\nPlots:          {out / PICTURE}")
 
 
-def _read(table: "TableFile", flags: FitRatioFlags) -> tuple[Any, "np.ndarray | None"]:
-    """The columns to fit on, by name if they have names, and the weights."""
-    import numpy as np
-
-    from ratio_gan.data.tables import frames
-
-    is_weighted = flags.weight_column and frames.matches(flags.weight_column, table.names)
-    weight = [table.find(str(flags.weight_column))] if is_weighted else []
-    # A column without a name is a saved row index or the effect of a trailing separator.
-    names = [name for index, name in enumerate(table.names) if index not in weight and name.strip()]
-    if flags.columns:
-        names = next(csv.reader([flags.columns], skipinitialspace=True))
-    used = [table.find(name) for name in names]
-    if not used or len({*used, *weight}) < len(used + weight):
-        raise InputError(f"Use at least one column of {table.path}, each once, and not the column of weights.")
-    rows = np.concatenate([numbers for _, numbers in table.numbers(used + weight)])
-    columns = {table.names[index].strip(): values for index, values in zip(used, rows.T, strict=False)}
-    for name, values in columns.items():
-        if not flags.columns and len(values) > 2 and (np.diff(values) == 1).all():
-            raise InputError(f"Column {name!r} of {table.path} only counts the rows. Name the others with --columns.")
-    return columns if table.has_names or flags.columns else rows[:, : len(used)], rows[:, -1] if weight else None
+def _names(text: str | None) -> list[str]:
+    return next(csv.reader([text], skipinitialspace=True)) if text else []

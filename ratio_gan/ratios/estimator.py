@@ -1,33 +1,30 @@
 """RatioEstimator: the ratio of two densities, from a table of samples of each."""
 
-import dataclasses
-import json
-import zipfile
+import importlib
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import keras
 import numpy as np
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ratio_gan import backend, formats, losses, marks, pictures
+from ratio_gan import limits, parts
 from ratio_gan.data.tables import frames
-from ratio_gan.errors import InputError
-from ratio_gan.networks import inspection
-from ratio_gan.ratios import terms
-from ratio_gan.ratios.encoding import Column, encode
-from ratio_gan.ratios.fitting import Fitter
+from ratio_gan.data.tables.frames import Frame
+from ratio_gan.errors import InputError, unknown
+from ratio_gan.ratios import balance as balancing
+from ratio_gan.ratios import ensemble, stored
+from ratio_gan.ratios.encoding import Rows, fit_encoding
+from ratio_gan.ratios.objective import Objective
 from ratio_gan.ratios.plots import Plots
-from ratio_gan.ratios.pool import Pool
-from ratio_gan.ratios.report import MAX_LOG_RATIO, Report
-from ratio_gan.samples import Batch
-from ratio_gan.sampling import check_seed, in_batches
-from ratio_gan.storage.destinations import Destination
+from ratio_gan.ratios.pool import Pool, checked_weights
+from ratio_gan.ratios.report import Report, shares
 
-RECORD, _NETWORK, _OUT_OF_FOLD, PICTURE = "estimator.json", "network.keras", "out_of_fold.npz", "report.png"
-_BLOCK = 1024
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_ROUNDS, _MOST_FOLDS = 600, 50
 
 
 class Sides(NamedTuple):
@@ -38,39 +35,37 @@ class Sides(NamedTuple):
 class RatioEstimator:
     """Estimates r(x) = g(x) / f(x) from samples of g, the numerator, and of f, the denominator.
 
-    log r starts at 0. A linear term, a quadratic one and a perceptron are fitted in turn, and each
-    stays only if it helps on held-out rows. The sizes of the two samples do not enter r.
+    It combines sparse terms, smooth terms, normal laws and boosted trees by their loss on held-out rows. Where a test
+    finds no difference, r is 1. The sizes of the two samples do not enter r.
 
     Args:
         loss: Any loss that has a ratio.
-        network: In place of those terms: a Keras model from the scaled columns to one linear unit,
-            which is read as log r. Each member of the ensemble is a copy with new weights.
+        network: In place of those learners: a Keras model from the scaled columns to one linear unit, which is read
+            as log r. Each member of the ensemble is a copy with new weights, but for those that are frozen.
+        categorical: Columns of numbers that are really codes, by name or position.
         folds: The members of the ensemble. Each is fitted without one fold of the rows.
-        max_steps: The most steps for each term.
-        seed: Fixes the folds, the initial weights and the batches.
+        max_steps: The most steps for a network, or rounds for the trees.
+        keep_rows: Whether `save` and pickling keep `out_of_fold`, from which rows' values can be worked out.
+        seed: Fixes the folds and all else that is random.
 
     Attributes:
-        columns: The names of the columns, or None for an array.
-        out_of_fold: For each side, every training row's log r from the member that never saw it.
-        report: Whether to trust the estimate.
-        steps: The steps of each term that stayed.
+        report: Whether the samples differ, where, and whether weighting works.
     """
 
     def __init__(
         self,
-        loss: str | losses.RatioLoss = "B2",
-        network: keras.Model | None = None,
+        loss: Any = "B2",
+        network: Any = None,
         *,
+        categorical: Collection[str | int] = (),
         folds: int = 5,
         max_steps: int = 20_000,
+        keep_rows: bool = False,
         seed: int = 0,
     ) -> None:
-        if folds < 2 or max_steps < 1:
-            raise InputError(f"folds must be at least 2 and max_steps at least 1, not {folds} and {max_steps}.")
-        self.loss, self.network = losses.get(loss), network
-        self.loss.require_ratio()
-        self.folds, self.max_steps, self.seed = folds, max_steps, check_seed(seed)
-        self._encoding: list[Column] = []
+        self.loss, self.network, self.categorical = loss, network, categorical
+        self.folds, self.max_steps, self.keep_rows, self.seed = folds, max_steps, keep_rows, seed
+        self._checked_loss()
 
     def fit(
         self,
@@ -78,30 +73,87 @@ class RatioEstimator:
         denominator: Any,
         numerator_weights: ArrayLike | None = None,
         denominator_weights: ArrayLike | None = None,
+        *,
+        columns: Sequence[str] | None = None,
     ) -> Self:
-        """Each side is an array or a data frame. Frames' columns are matched by name, in any order or letter case."""
-        names = frames.shared_names(numerator, denominator)
-        top = frames.as_matrix(numerator, names, "the numerator")
-        bottom = frames.as_matrix(denominator, names, "the denominator", top.shape[1])
-        pool = Pool(top, bottom, (numerator_weights, denominator_weights), self.folds, self.seed)
-        encoding = [Column.fit(values, pool.shares, expand=self.network is None) for values in pool.rows.T]
-        inputs = encode(encoding, pool.rows)
-        with terms.seeded(self.seed):
-            candidates = self._terms(inputs.shape[1])
-        fit = Fitter(pool, Batch(inputs).__getitem__, self.loss, self.max_steps, seed=self.seed).fit(candidates)
+        """Each side is an array or a data frame. Frames' columns are matched by name, in any order or letter case.
 
-        self._use(encoding, fit.network)
-        self.columns, self.steps, self.out_of_fold = names, fit.steps, Sides(*pool.sides(fit.out_of_fold))
-        self.report, self._plots = Report.of(pool, fit.out_of_fold), Plots.of(pool, fit.out_of_fold)
+        Weights may be sampling weights, signed event weights, or the counts of a census's cells. By default all
+        `columns` are used but identifiers.
+        """
+        sides = Frame.of(numerator, "the numerator"), Frame.of(denominator, "the denominator")
+        _refuse_labels(*sides)
+        weights, loss = (numerator_weights, denominator_weights), self._checked_loss()
+        names, left_out = (list(columns), []) if columns is not None else _shared_columns(*sides)
+        codes = [self.categorical] if isinstance(self.categorical, str | int) else self.categorical
+        rows = fit_encoding(sides, names, codes, weights)
+        pool = Pool(rows.values[: len(sides[0])], rows.values[len(sides[0]) :], weights, self.folds, self.seed)
+        rows = rows if len(rows) == len(pool.sources) else rows[pool.sources]
+        if self.network is None:
+            fitted = ensemble.fit(rows, pool, Objective.of(pool, loss), min(self.max_steps, _MOST_ROUNDS), self.seed)
+        else:
+            networks = importlib.import_module("ratio_gan.ratios.network")  # which starts Keras
+            fitted = networks.fit(self.network, rows, pool, self.loss, self.max_steps, self.seed)
+        if not np.isfinite(fitted.by_member).all():
+            raise InputError("The fit failed: some rows' log r is not finite. Look for extreme values or weights.")
+
+        held = fitted.held_out(pool)
+        by_row = np.bincount(pool.sources, held) / np.bincount(pool.sources)
+        self._state = stored.State(
+            names,
+            rows.columns,
+            fitted.ensemble,
+            Report.of(rows, pool, fitted, left_out),
+            Plots.of(rows, pool, held, shares(pool, fitted)),
+            balancing.targets(rows, pool),
+            np.split(by_row, [len(sides[0])]),
+        )
         return self
+
+    @property
+    def report(self) -> Report:
+        return self._fitted.report
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The names of the columns, or None for an array."""
+        return self._fitted.names
+
+    @property
+    def out_of_fold(self) -> Sides:
+        """For each side, every row's log r from the member that never saw it."""
+        if self._fitted.out_of_fold is None:
+            raise InputError("This estimator was saved without its rows' ratios. Fit it with keep_rows=True.")
+        return Sides(*self._fitted.out_of_fold)
 
     def log_ratio(self, x: Any) -> np.ndarray:
         """log r for each row: the mean over the ensemble. A frame may have further columns."""
-        return self._members(x).mean(axis=1)
+        return self._fitted.ensemble(self.encode(x)).mean(axis=1)
 
     def ratio(self, x: Any) -> np.ndarray:
         """r: the weight that makes a row of the denominator stand for the numerator."""
         return np.exp(self.log_ratio(x))
+
+    def weights(
+        self, x: Any, sample_weight: ArrayLike | None = None, *, trim: float | None = None, balance: bool = False
+    ) -> np.ndarray:
+        """r times any weights that the rows have, scaled to a mean of 1.
+
+        Args:
+            trim: A quantile, such as 0.99, at which larger ratios are cut off.
+            balance: Whether to then change the weights as little as it takes for the mean of every column, and the
+                share of every level, to equal the numerator's.
+        """
+        rows = self.encode(x)
+        ratio = self.ratio(rows)
+        if trim is not None and not 0.5 <= trim <= 1:
+            raise InputError(f"trim is a quantile from 0.5 to 1, such as 0.99, not {trim}.")
+        own = checked_weights(sample_weight, len(rows), "the table")
+        found = own * (ratio if trim is None else np.minimum(ratio, np.quantile(ratio, trim)))
+        if balance and not self._fitted.targets:
+            raise InputError("An estimator of release 0.1.0 does not hold the numerator's means. Fit it again.")
+        found = balancing.balanced(rows, found, self._fitted.targets) if balance else found
+        return found / found.mean()
 
     def posterior(self, x: Any, prior: float = 0.5) -> np.ndarray:
         """The probability that a row is the numerator's, in a population of which that is the share `prior`."""
@@ -111,84 +163,93 @@ class RatioEstimator:
 
     def spread(self, x: Any) -> np.ndarray:
         """The standard deviation of log r over the ensemble. Members share most rows, so it understates the error."""
-        return self._members(x).std(axis=1, ddof=1)
+        return self._fitted.ensemble(self.encode(x)).std(axis=1, ddof=1)
 
     def extrapolated(self, x: Any) -> np.ndarray:
-        """Whether each row has a value well outside the range of that column in the fit. Its r is then a guess."""
-        return np.any(
-            [column.outside(values) for column, values in zip(self._encoding, self._rows(x).T, strict=True)], 0
-        )
+        """Whether each row has a level, a gap or a far value that the fit hardly saw. Its r is then a guess."""
+        rows = self.encode(x)
+        return np.any([column.outside(values) for column, values in zip(rows.columns, rows.values.T, strict=True)], 0)
 
-    def plot(self) -> Figure:
-        """Calibration, and each column's histogram before and after weighting."""
-        self._require_fit()
-        return self._plots.figure(self.columns or [f"column {index}" for index in range(len(self._encoding))])
+    def encode(self, x: Any) -> Rows:
+        """The table as the other methods read it. They take this too, which saves reading it twice."""
+        return x if isinstance(x, Rows) else Rows.read(self._fitted.columns, self.columns, Frame.of(x, "the table"))
+
+    def plot(self) -> "Figure":
+        """Calibration, balance, and each column's histogram before and after weighting."""
+        return self._fitted.figure()
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Writes a folder that `rg.load` opens. It replaces an earlier estimator, and other files with `overwrite`."""
-        self._require_fit()
-        record = {
-            "format_version": formats.ESTIMATOR,
-            "columns": self.columns,
-            "settings": {"folds": self.folds, "max_steps": self.max_steps, "seed": self.seed},
-            "loss": keras.saving.serialize_keras_object(self.loss),
-            "steps": self.steps,
-            "report": self.report.as_dict(),
-            "encoding": [dataclasses.asdict(column) for column in self._encoding],
-            "plots": dataclasses.asdict(self._plots),
-        }
-        with Destination(folder, marks.ESTIMATOR, overwrite).writing() as draft:
-            (draft / RECORD).write_text(json.dumps(record, indent=1))
-            self._ensemble.save(draft / _NETWORK)
-            np.savez(draft / _OUT_OF_FOLD, **self.out_of_fold._asdict())
-            (draft / PICTURE).write_bytes(pictures.png(self.plot()))
+        settings = self.get_params() | {"loss": str(self.loss), "network": None}
+        settings["categorical"] = np.atleast_1d(np.array(self.categorical, object)).tolist()
+        self._kept().write(folder, settings, overwrite)
 
     @classmethod
     def load(cls, folder: str | Path, custom_objects: dict[str, Any] | None = None) -> Self:
-        folder = Path(folder).expanduser()
-        if not (folder / RECORD).is_file():
-            raise InputError(f"There is no estimator at {folder}. Give a folder that fit-ratio wrote.")
-        try:
-            record = json.loads((folder / RECORD).read_bytes())
-            formats.check(record["format_version"], formats.ESTIMATOR, str(folder))
-            self = cls(
-                keras.saving.deserialize_keras_object(record["loss"], custom_objects, safe_mode=True),
-                **record["settings"],
-            )
-            ensemble = keras.models.load_model(folder / _NETWORK, custom_objects, safe_mode=True)
-            self._use([Column(**column) for column in record["encoding"]], ensemble)
-            with np.load(folder / _OUT_OF_FOLD) as stored:
-                self.out_of_fold = Sides(**stored)
-            self.columns, self.steps = record["columns"], record["steps"]
-            self.report, self._plots = Report.from_dict(record["report"]), Plots(**record["plots"])
-        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"{folder} could not be opened: {str(error)[:400]}") from error
+        self = cls()
+        settings, self._state = stored.State.read(folder, custom_objects)
+        return self.set_params(**settings)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """As scikit-learn's `clone` asks."""
+        return {name: getattr(self, name) for name in parts.signature(type(self)).parameters}
+
+    def set_params(self, **settings: Any) -> Self:
+        for name, value in settings.items():
+            if name not in self.get_params():
+                raise unknown("setting", name, self.get_params())
+            setattr(self, name, value)
         return self
 
-    def _terms(self, inputs: int) -> list[terms.Term]:
-        if self.network is None:
-            return terms.defaults(inputs, self.folds)
-        inspection.check_discriminator(self.network, (inputs,), "the table's rows")
-        return [terms.Term(terms.copies(self.network, (inputs,), self.folds, "network"), 0.003, 600, 4800)]
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"_state": self._kept()} if "_state" in vars(self) else {})
 
-    def _use(self, encoding: list[Column], ensemble: keras.Model) -> None:
-        self._encoding, self._ensemble, self._graph = encoding, ensemble, backend.compiled(ensemble, ensemble.variables)
+    @property
+    def _fitted(self) -> stored.State:
+        if "_state" not in vars(self):
+            raise _NotFittedError("Call fit() first.")
+        return self._state
 
-    def _rows(self, x: Any) -> np.ndarray:
-        self._require_fit()
-        return frames.as_matrix(x, self.columns, "the table", len(self._encoding))
+    def _kept(self) -> stored.State:
+        return self._fitted if self.keep_rows else self._fitted._replace(out_of_fold=None)
 
-    def _members(self, x: Any) -> np.ndarray:
-        rows = self._rows(x)
+    def _checked_loss(self) -> Any:
+        """None for B2, which needs no Keras."""
+        if not 2 <= self.folds <= _MOST_FOLDS or self.max_steps < 1:
+            raise InputError(f"folds must be from 2 to {_MOST_FOLDS}, and max_steps at least 1.")
+        limits.check_count(self.seed, "The seed", 0, 2**31 - _MOST_FOLDS)
+        if str(self.loss).upper() == "B2":
+            return None
+        loss = importlib.import_module("ratio_gan.losses").get(self.loss)
+        loss.require_ratio()
+        return loss
 
-        def block(rows: np.ndarray) -> np.ndarray:
-            # Kernels round differently at different batch sizes, so there is only one.
-            padded = np.pad(encode(self._encoding, rows), ((0, _BLOCK - len(rows)), (0, 0)))
-            return np.asarray(self._graph(padded), np.float64)[: len(rows)]
 
-        values = in_batches(block, rows, _BLOCK) if len(rows) else np.empty((0, self.folds))
-        return values.clip(-MAX_LOG_RATIO, MAX_LOG_RATIO)
+class _NotFittedError(InputError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and notebooks can look at an estimator that is not fitted."""
 
-    def _require_fit(self) -> None:
-        if not self._encoding:
-            raise InputError("Call fit() first.")
+
+def _shared_columns(top: Frame, bottom: Frame) -> tuple[list[str] | None, list[str]]:
+    """Those to use, which both sides must have if both have names, and the identifiers that are left out."""
+    named = [side for side in (top, bottom) if side.names is not None]
+    if len(named) < 2:
+        return named[0].names if named else None, []
+    every = [*(top.names or ()), *(name for name in bottom.names or () if name not in top)]
+    left_out = [name for name in every if all(side.is_identifier(name) for side in named if name in side)]
+    names = [name for name in every if name not in left_out]
+    for side in named:
+        for name in names:
+            frames.find(name, side.names or (), side.whose)
+    return names, left_out
+
+
+def _refuse_labels(top: Frame, bottom: Frame) -> None:
+    """`fit(X, y)` is the habit of scikit-learn."""
+    if len(bottom.columns) != 1 or len(top) != len(bottom) or not len(top.columns):
+        return
+    [labels], first = bottom.select(None, 1), top.select(None, len(top.columns))[0]
+    if len(labels.unique()) <= 2 and (len(top.columns) > 1 or len(first.unique()) > 20):
+        raise InputError(
+            "fit takes two samples, and the second looks like labels of the first. "
+            "For fit(X, y), use rg.RatioClassifier."
+        )

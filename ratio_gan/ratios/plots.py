@@ -2,16 +2,23 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy import special
 
+from ratio_gan.data.tables.cells import DATE
+from ratio_gan.ratios import balance
+from ratio_gan.ratios.balance import Balance
+from ratio_gan.ratios.encoding import Column, Rows
 from ratio_gan.ratios.pool import Pool
 
-_GROUPS, _BINS, _TAIL, _PANELS_ACROSS, _MAX_PANELS = 12, 30, 0.005, 4, 99
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_GROUPS, _BINS, _BARS, _PANELS_ACROSS, _MOST_PANELS = 12, 30, 10, 4, 18
 _CURVES: dict[str, dict[str, Any]] = {
     "numerator": {"fill": True, "color": "0.8"},
     "denominator": {"color": "C1", "linestyle": "--"},
@@ -25,52 +32,81 @@ class Plots:
 
     Attributes:
         calibration: For groups of rows, the predicted and the observed share of the numerator.
-        histograms: For each column, the edges of its bins and the shares of each of the three curves.
+        histograms: For each column, the edges of its bins or the names of its levels, and the three curves' shares.
     """
 
     calibration: list[list[float]]
-    histograms: list[list[list[float]]]
+    histograms: list[list[list[Any]]]
 
     @classmethod
-    def of(cls, pool: Pool, log_ratio: np.ndarray) -> Self:
-        posterior, shares, top = special.expit(log_ratio), pool.shares, pool.on_top
-        edges = np.quantile(posterior, np.linspace(0, 1, _GROUPS + 1)[1:-1], weights=shares, method="inverted_cdf")
-        group = np.searchsorted(edges, posterior)
-        mass, *sums = (np.bincount(group, shares * values) for values in (1, posterior, top))
-        weighted = special.softmax(np.where(top | (shares == 0), -np.inf, log_ratio)) * shares
-        curves = shares * top, shares * ~top, weighted / weighted.sum()
+    def of(cls, rows: Rows, pool: Pool, log_ratio: np.ndarray, sides: Sequence[np.ndarray]) -> Self:
+        posterior = special.expit(log_ratio)
+        group = np.searchsorted(np.quantile(posterior, np.linspace(0, 1, _GROUPS + 1)[1:-1]), posterior)
+        mass, *sums = (np.bincount(group, pool.shares * values) for values in (1, posterior, pool.on_top))
         return cls(
             [(total[mass > 0] / mass[mass > 0]).tolist() for total in sums],
-            [_histograms(np.ascontiguousarray(column), shares, curves) for column in pool.rows.T],
+            [_histogram(column, values, sides) for column, values in zip(rows.columns, rows.values.T, strict=True)],
         )
 
-    def figure(self, names: Sequence[str]) -> Figure:
-        """Calibration, then the columns. Of a very wide table, those that differ most before weighting."""
-        difference = [np.abs(np.subtract(top, bottom)).sum() for _, top, bottom, _ in self.histograms]
-        shown = sorted(np.argsort(difference)[-_MAX_PANELS:])
-        across = min(_PANELS_ACROSS, len(shown) + 1)
-        down = math.ceil((len(shown) + 1) / across)
-        figure = Figure(figsize=(3.3 * across, 2.7 * down + 0.5), layout="constrained")
+    def figure(self, columns: Sequence[Column], balances: Mapping[str, Balance]) -> "Figure":
+        """Calibration, balance, then the columns. Of a wide table, those that differ most before weighting."""
+        from matplotlib.figure import Figure
+
+        order = {name: place for place, name in enumerate(balances)}
+        shown = sorted(sorted(range(len(columns)), key=lambda index: order.get(columns[index].name, 0))[:_MOST_PANELS])
+        count = len(shown) + 1 + bool(balances)
+        across = min(_PANELS_ACROSS, count)
+        down = math.ceil(count / across)
+        figure = Figure(figsize=(3.4 * across, 2.9 * down + 0.5), layout="constrained")
         axes = figure.add_subplot(down, across, 1)
         axes.plot([0, 1], [0, 1], color="0.6", linewidth=1)
         axes.plot(*self.calibration, "o", color="k", markersize=4)
         axes.set(title="Calibration, held out", xlabel="predicted r / (1 + r)", ylabel="observed share")
-        for place, index in enumerate(shown, 2):
-            axes, (edges, *curves) = figure.add_subplot(down, across, place), self.histograms[index]
-            for shares, (label, style) in zip(curves, _CURVES.items(), strict=True):
-                axes.stairs(shares, edges, label=label, **style)
-            axes.locator_params(nbins=4)
-            axes.set_title(names[index][:32], parse_math=False)
+        if balances:
+            _draw_balance(figure.add_subplot(down, across, 2), dict(list(balances.items())[:_MOST_PANELS]))
+        for place, index in enumerate(shown, count - len(shown) + 1):
+            axes = figure.add_subplot(down, across, place)
+            _draw_histogram(axes, columns[index], *self.histograms[index])
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
         return figure
 
 
-def _histograms(values: np.ndarray, shares: np.ndarray, curves: Sequence[np.ndarray]) -> list[list[float]]:
-    """The outer bins also hold the far tails."""
-    low, high = np.quantile(values, [_TAIL, 1 - _TAIL], weights=shares, method="inverted_cdf")
-    values = values.clip(low, high)
-    if low == high or (high - low <= 2 * _BINS and (values == values.round()).all()):
-        edges = low - 0.5 + np.arange(high - low + 2)
+def _histogram(column: Column, values: np.ndarray, sides: Sequence[np.ndarray]) -> list[list[Any]]:
+    """The outer bins also hold the far tails. Of many levels, those that differ most."""
+    if column.is_category or len(column.cuts) < 2 or (column.is_discrete and column.level_count <= _BARS):
+        names, group = balance.groups(column, values)
+        curves = np.array([np.bincount(group, side, len(names)) for side in sides])
+        held = np.flatnonzero(curves.any(axis=0))
+        chosen = np.sort(held[np.argsort(-np.abs(curves[0] - curves[1])[held], kind="stable")[:_BARS]])
+        return [[names[index] for index in chosen], *curves[:, chosen].round(4).tolist()]
+    low, high, known = column.cuts[0], column.cuts[-1], ~np.isnan(values)
+    if high - low <= 2 * _BINS and not (values[known] % 1).any():
+        edges = np.arange(math.floor(low) - 0.5, math.ceil(high) + 1)
     else:
         edges = np.linspace(low, high, _BINS + 1)
-    return [edges.tolist(), *(np.histogram(values, edges, weights=weights)[0].tolist() for weights in curves)]
+    inside = values[known].clip(edges[0], edges[-1])
+    return [edges.tolist(), *(np.histogram(inside, edges, weights=side[known])[0].round(4).tolist() for side in sides)]
+
+
+def _draw_histogram(axes: "Axes", column: Column, places: list[Any], *curves: list[float]) -> None:
+    axes.set_title(column.name[:32], parse_math=False)
+    if are_levels := isinstance(places[0], str):
+        axes.set_yticks(range(len(places)), [name[:18] for name in places], parse_math=False, fontsize=8)
+        axes.invert_yaxis()
+    edges = np.arange(len(places) + 1) - 0.5 if are_levels else places
+    for shares, (label, style) in zip(curves, _CURVES.items(), strict=True):
+        axes.stairs(shares, edges, label=label, orientation="horizontal" if are_levels else "vertical", **style)
+    if column.kind == DATE and not are_levels:
+        ticks = np.linspace(places[0], places[-1], 5)[[1, 3]]
+        axes.set_xticks(ticks, [column.text(tick)[:10] for tick in ticks])
+    else:
+        axes.locator_params(axis="x", nbins=4)
+
+
+def _draw_balance(axes: "Axes", balances: Mapping[str, Balance]) -> None:
+    places = range(len(balances))
+    axes.axvline(balance.LIMIT, color="0.6", linewidth=1)
+    axes.plot([one.before for one in balances.values()], places, "o", color="C1", fillstyle="none", clip_on=False)
+    axes.plot([one.after for one in balances.values()], places, "o", color="C0", markersize=4, clip_on=False)
+    axes.set_yticks(places, [name[:18] for name in balances], parse_math=False, fontsize=8)
+    axes.set(title="Balance", xlabel="standardised difference", xlim=(0, None), ylim=(len(balances) - 0.5, -0.5))

@@ -1,15 +1,15 @@
 """Two weighted samples as one set of rows, split into folds."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ratio_gan.errors import InputError
-from ratio_gan.samples import as_shares
 
 MIN_ROWS = 10
-_ATOM_ROWS, _ATOM_SHARE = 10, 0.02
+_COMMON_ROWS, _COMMON_SHARE, _COMMON_EXCESS = 10, 0.02, 5
 
 
 class Estimate(NamedTuple):
@@ -30,26 +30,39 @@ class Pool:
         shares: Each row's weight. They add up to 1 on each side, so the sizes of the samples cancel.
         units: A number for each row, equal among copies of one observation.
         folds: Each row's fold. Copies share one, or a held-out row could be learnt by heart.
+        sources: Each row's place among those that were given. A cell of a census becomes one row in each fold.
+        counts: How many observations each row stands for, which is 1 except in such a cell.
+        sizes: Of the two sides, as numbers of equally weighted, independent rows.
     """
 
     def __init__(
         self,
         numerator: np.ndarray,
         denominator: np.ndarray,
-        weights: tuple[ArrayLike | None, ArrayLike | None] = (None, None),
+        weights: Sequence[ArrayLike | None] = (None, None),
         fold_count: int = 5,
         seed: int = 0,
     ) -> None:
-        sides = {"the numerator": numerator, "the denominator": denominator}
-        shares = [as_shares(given, len(rows), name) for given, (name, rows) in zip(weights, sides.items(), strict=True)]
-        for name, side in zip(sides, shares, strict=True):
-            if (count := np.count_nonzero(side)) < max(MIN_ROWS, fold_count):
+        rows = np.concatenate([numerator, denominator])
+        on_top, kinds = np.arange(len(rows)) < len(numerator), _kinds(rows)
+        random, self.fold_count = np.random.RandomState(seed), fold_count
+        parts = []
+        for name, is_side, given in zip(("the numerator", "the denominator"), (on_top, ~on_top), weights, strict=True):
+            sources = np.flatnonzero(is_side)
+            values = checked_weights(given, len(sources), name)
+            if given is not None and _are_cells(kinds[is_side], kinds[~is_side], values):
+                parts.append(_split_cells(sources, values, fold_count, random))
+            elif (count := np.count_nonzero(values)) < max(MIN_ROWS, fold_count):
                 raise InputError(f"A ratio needs {max(MIN_ROWS, fold_count)} rows a side, and {name} has {count}.")
-        self.rows, self.shares = np.concatenate([numerator, denominator]), np.concatenate(shares)
-        self.on_top = np.arange(len(self.rows)) < len(numerator)
-        self.units = _units(self.rows, self.on_top)
-        self.fold_count, self.folds = fold_count, self._deal(fold_count, seed)
-        self._cumulative = np.cumsum(self.shares)
+            else:
+                parts.append((sources, values / values.sum(), np.ones(len(sources)), np.full(len(sources), -1)))
+        self.sources, self.shares, self.counts, folds = map(np.concatenate, zip(*parts, strict=True))
+        self.rows = rows if len(rows) == len(self.sources) else rows[self.sources]
+        self.on_top = on_top[self.sources]
+        self.units = _units(kinds[self.sources], self.on_top, is_apart=folds >= 0)
+        self.folds = np.where(folds >= 0, folds, self._deal(random))
+        self.sizes = [1 / self.error(is_side * 1.0) ** 2 for is_side in (self.on_top, ~self.on_top)]
+        self._cumulative = np.cumsum(np.abs(self.shares))
 
     def sides(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One value for each row, as the numerator's and the denominator's."""
@@ -57,29 +70,75 @@ class Pool:
 
     def draw(self, count: int, random: np.random.RandomState) -> np.ndarray:
         """The indices of `count` rows, by weight: half from the numerator, then half from the denominator."""
+        if self._cumulative[-1] > 2 + 1e-6:
+            raise InputError("A network of your own cannot learn from negative weights. Leave out network=.")
         places = (np.arange(count) + random.random_sample(count)) * (2 / count)
         return np.searchsorted(self._cumulative, places).clip(max=len(self.rows) - 1)
 
     def expectation(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Estimate:
         """The mean of `values` on the numerator plus their mean on the denominator, over these `rows`."""
         side, shares = self.on_top[rows].astype(int), self.shares[rows]
-        shares = shares / np.bincount(side, shares)[side]
-        means = np.bincount(side, shares * values)
-        deviations = np.bincount(self.units[rows], shares * (values - means[side]))
-        return Estimate(float(means.sum()), float(np.linalg.norm(deviations)))
+        totals = np.bincount(side, shares)
+        means = np.bincount(side, shares * values) / totals
+        return Estimate(float(means.sum()), self.error((values - means[side]) / totals[side], rows))
 
-    def _deal(self, fold_count: int, seed: int) -> np.ndarray:
+    def error(self, deviations: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
+        """The standard error of a sum over these `rows`, by their shares, of values with these deviations."""
+        terms = self.shares[rows] * deviations / np.sqrt(self.counts[rows].clip(min=1))
+        return float(np.linalg.norm(np.bincount(self.units[rows], terms)))
+
+    def _deal(self, random: np.random.RandomState) -> np.ndarray:
         """Shuffles the units and deals them out in turn, so that each fold gets its part of each side."""
         kind = 2 * (np.bincount(self.units, self.shares) > 0) + (np.bincount(self.units, self.on_top) > 0)
-        order = np.lexsort([np.random.RandomState(seed).random_sample(len(kind)), kind])
-        return (np.argsort(order) % fold_count)[self.units]
+        order = np.lexsort([random.random_sample(len(kind)), kind])
+        return (np.argsort(order) % self.fold_count)[self.units]
 
 
-def _units(rows: np.ndarray, on_top: np.ndarray) -> np.ndarray:
-    """Equal rows count as copies, unless their value is so common that it is an atom of a discrete law."""
+def checked_weights(weights: ArrayLike | None, count: int, whose: str) -> np.ndarray:
+    """Some may be negative, as a simulation's event weights are."""
+    values = np.ones(count) if weights is None else np.asarray(weights, np.float64)
+    if values.shape != (count,):
+        raise InputError(f"There are {count:,} rows in {whose}, but its weights have shape {values.shape}.")
+    if len(bad := np.flatnonzero(~np.isfinite(values))):
+        rows = ", ".join(map(str, bad[:10] + 1)) + (f" and {len(bad) - 10:,} more" if len(bad) > 10 else "")
+        raise InputError(f"The weights of {whose} are missing or not finite in these rows, counting from 1: {rows}.")
+    if count and not values.sum() > 1e-9 * np.abs(values).sum():
+        raise InputError(f"The weights of {whose} must have a positive total, and theirs is {values.sum():.3g}.")
+    return values
+
+
+def _kinds(rows: np.ndarray) -> np.ndarray:
+    """A number for each row, equal among equal rows."""
     flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
-    _, kinds = np.unique(flat.view(f"V{flat[0].nbytes}").ravel(), return_inverse=True)
+    return np.unique(flat.view(f"V{flat[0].nbytes}").ravel(), return_inverse=True)[1] if len(rows) else np.zeros(0, int)
+
+
+def _are_cells(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether a side lists each combination of values once, as a census does, and holds most of the other's rows."""
+    is_listing = len(np.unique(own)) == len(own) and np.isin(other, own).mean() > 0.5
+    return bool(is_listing and (weights >= 0).all() and (len(np.unique(other)) < len(other) or weights.min() > 1))
+
+
+def _split_cells(
+    sources: np.ndarray, weights: np.ndarray, fold_count: int, random: np.random.RandomState
+) -> tuple[np.ndarray, ...]:
+    """Deals each cell's count among the folds, as its rows would be. Weights that are not whole are exact shares."""
+    counts = weights if not (weights % 1).any() and weights.sum() < 2**62 else np.rint(weights / weights.sum() * 1e9)
+    dealt = np.random.default_rng(random.randint(2**31)).multinomial(
+        counts.astype(np.int64), [1 / fold_count] * fold_count
+    )
+    return (
+        np.repeat(sources, fold_count),
+        dealt.ravel() / dealt.sum(),
+        dealt.ravel(),
+        np.tile(range(fold_count), len(dealt)),
+    )
+
+
+def _units(kinds: np.ndarray, on_top: np.ndarray, is_apart: np.ndarray) -> np.ndarray:
+    """Equal rows count as copies of one observation, unless theirs is a value that many observations really share."""
     top, bottom = np.bincount(kinds, on_top), np.bincount(kinds, ~on_top)
-    is_large = np.maximum(top / top.sum(), bottom / bottom.sum()) >= _ATOM_SHARE
-    is_atom = (top + bottom >= _ATOM_ROWS) & ((top * bottom > 0) | is_large)
-    return np.unique(np.where(is_atom[kinds], -1 - np.arange(len(rows)), kinds), return_inverse=True)[1]
+    is_large = np.maximum(top / top.sum(), bottom / bottom.sum()) >= _COMMON_SHARE
+    stands_out = top + bottom >= _COMMON_EXCESS * np.median(top + bottom)
+    is_shared = (top + bottom >= _COMMON_ROWS) & ((top * bottom > 0) | is_large | stands_out)
+    return np.unique(np.where(is_shared[kinds] | is_apart, -1 - np.arange(len(kinds)), kinds), return_inverse=True)[1]

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ratio_gan import data, files
+from ratio_gan import data, files, marks
 from ratio_gan.audits.refining import refine
 from ratio_gan.data.levels import Levels
 from ratio_gan.errors import InputError, UnfinishedRunWarning
 from ratio_gan.model import RatioGAN
 from ratio_gan.model.saved import SavedSampler
 from ratio_gan.networks.stored import open_model
-from ratio_gan.ratios import estimator
 from ratio_gan.runs.settings import IN_MEMORY, RefiningOptions
 from ratio_gan.runs.stored import StoredRun
 from ratio_gan.samples import digest
@@ -32,16 +31,12 @@ def is_model(path: str | Path) -> bool:
 
 
 def load(path: str | Path, custom_objects: dict[str, Any] | None = None) -> Any:
-    """A `RatioGAN` from a run's latest checkpoint or a .keras file, a sampler from a SavedModel, or an estimator.
-
-    A run with no trained weights is refused. A model from one that has not finished comes with a warning.
-    `custom_objects` is Keras's, for classes of your own that are not registered.
-    """
+    """A generator, as `rg.load` gives it."""
     run = RunFolder(path)
     if not run.path.exists():
         raise InputError(f"There is no model at {path}. {_KINDS}")
-    if (run.path / estimator.RECORD).is_file():
-        return estimator.RatioEstimator.load(run.path, custom_objects)
+    if (run.path / marks.ESTIMATOR.record).is_file():
+        raise InputError(f"{path} is a ratio estimator, not a generator. Use it with apply-ratio.")
     model: Sampler
     if (run.path / "saved_model.pb").is_file():
         model = SavedSampler(run.path)
@@ -56,8 +51,6 @@ def load(path: str | Path, custom_objects: dict[str, Any] | None = None) -> Any:
 def load_sampler(path: str | Path, origin: str | None = None) -> Any:
     """The model at `path`, with its origin samples read from the data source `origin`."""
     model = load(path)
-    if isinstance(model, estimator.RatioEstimator):
-        raise InputError(f"{path} is a ratio estimator, not a generator. Use it with apply-ratio.")
     if origin is not None:
         if not model.takes_origin:
             raise InputError(f"{path} was trained on noise. Leave out --origin.")
@@ -146,4 +139,4 @@ def _warn_if_unfinished(path: Path, step: int | None) -> None:
     run, path = RunFolder.around(path), files.local(path).absolute()
     if run and (path in (run.path, run.saved_model) or path.parent == run.checkpoints) and (fate := _fate(run)):
         model = "an earlier step's" if step is None else f"that of step {step:,}"
-        warnings.warn(f"The run in {run.path} {fate}. This model is {model}.", UnfinishedRunWarning, stacklevel=3)
+        warnings.warn(f"The run in {run.path} {fate}. This model is {model}.", UnfinishedRunWarning, stacklevel=4)

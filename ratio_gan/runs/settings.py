@@ -28,6 +28,7 @@ ORIGIN_HELP = "The generator's inputs, for a model that was trained with --origi
 MODEL_HELP = "A run folder, a .keras file or a SavedModel."
 REAL_HELP = "The real data, given as to train. By default, what the run trained on."
 SPACE_HELP = "What an array holds. auto: what it looks like."
+ENCODING_HELP = "Of a text table, such as cp1252 or utf-16."
 AUDIT_HELP = "Samples a side for an audit beside each score. 0: no audits."
 IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
 

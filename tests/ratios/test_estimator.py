@@ -1,5 +1,5 @@
 import json
-import zipfile
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -72,21 +72,20 @@ def test_rows_get_the_same_values_together_in_chunks_and_singly(fitted):
 def test_it_is_saved_whole_and_without_pickle(fitted, tmp_path):
     fitted.save("model")
     fitted.save("model")
-    code = "import ratio_gan as rg; print(rg.load('model').log_ratio({'age': [1.5], '$x^$': [0.5]}).tolist())"
+    code = "import sys, ratio_gan as rg; print(rg.load('model').log_ratio({'age': [1.5], '$x^$': [0.5]}).tolist())\n"
+    code += "rg.RatioEstimator().fit(range(50), range(30, 80)); assert 'keras' not in sys.modules"
     assert json.loads(python(code)) == fitted.log_ratio([[1.5, 0.5]]).tolist()
     loaded = rg.load("model")
-    assert loaded.report == fitted.report and np.array_equal(loaded.out_of_fold, fitted.out_of_fold)
-    assert [axes.get_title() for axes in loaded.plot().axes[1:]] == ["Age", "$x^$"]
-    assert set(zipfile.ZipFile("model/network.keras").namelist()) == {
-        "metadata.json",
-        "config.json",
-        "model.weights.h5",
+    assert loaded.report == fitted.report and {path.name for path in Path("model").iterdir()} == {
+        "estimator.json",
+        "report.png",
     }
+    assert [axes.get_title() for axes in loaded.plot().axes[2:]] == ["Age", "$x^$"]
 
     (tmp_path / "model/mine.csv").write_text("precious")
     fitted.save("model")
     assert (tmp_path / "model/mine.csv").read_text() == "precious"
-    (tmp_path / "model/network.keras").write_bytes(b"PK")
+    (tmp_path / "model/estimator.json").write_bytes(b"{}")
     with pytest.raises(InputError, match="could not be opened"):
         rg.load("model")
 
@@ -159,11 +158,11 @@ def test_a_network_of_ones_own_is_reproducible_and_saved():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ((X, X, np.r_[1, -1, 1, -2, np.ones(27)]), "negative or not finite in these rows, counting from 1: 2, 4"),
-        ((X, X, None, 0 * X), "denominator are zero in all of its rows, 1 to 31"),
-        ((X, np.r_[X, np.nan]), "the denominator, row 32 of column 0 is empty"),
-        ((np.ma.masked_greater(X, 1.95), X), "row 31 of column 0 is empty"),
-        (({"a": X}, {"a": [*X, "n/a"]}), "row 32 of column 'a' holds 'n/a'"),
+        ((X, X, np.r_[1, np.nan, 1, np.inf, np.ones(27)]), "not finite in these rows, counting from 1: 2, 4"),
+        ((X, X, None, 0 * X), "denominator must have a positive total"),
+        ((X, np.r_[X, np.inf]), "the denominator, row 32 of column '0' holds 'inf'"),
+        ((np.c_[X, X], X > 0), "RatioClassifier"),
+        ((X, X > 0), "RatioClassifier"),
         (({"a": X}, {"a": X, "b": X}), "no column 'b' in the numerator"),
         ((X, np.c_[X, X]), "2 columns in the denominator, and 1 must"),
         ((X, X[:3]), "the denominator has 3"),

@@ -1,19 +1,95 @@
-"""Arrays and data frames as matrices of numbers, with columns matched by name."""
+"""Arrays and data frames as columns, which are matched by name."""
 
+import dataclasses
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from ratio_gan.data.tables import cells
 from ratio_gan.errors import InputError, suggest
 
+_ROW_INDEX = re.compile(r"\s*|__index_level_\d+__|Unnamed: \d+")
+_KEY_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|index|key))|.*[a-z](Id|ID)")
+_LEAST_ROWS = 10
 
-def labels(table: Any) -> list[Any] | None:
-    """The columns of a dict or of a pandas, Polars or Arrow frame. An array has none."""
-    if isinstance(table, Mapping):
-        return list(table)
-    found = getattr(table, "column_names", getattr(table, "columns", None))
-    return None if found is None else list(found)
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """Columns of equal length, which are converted only when they are asked for.
+
+    Attributes:
+        names: None for a plain array, whose columns go by position.
+        whose: What messages call it.
+        first_row: The number by which they call its first row.
+    """
+
+    names: list[str] | None
+    columns: Sequence[Any]
+    whose: str
+    first_row: int = 1
+
+    @classmethod
+    def of(cls, table: Any, whose: str) -> Self:
+        """From an array, a dict, or a pandas, Polars or Arrow frame."""
+        if isinstance(table, cls):
+            return table
+        labels = (
+            list(table)
+            if isinstance(table, Mapping)
+            else getattr(table, "column_names", getattr(table, "columns", None))
+        )
+        if labels is None and getattr(getattr(table, "dtype", None), "names", None):
+            labels = table.dtype.names
+        if labels is not None:
+            columns = [table[label] for label in labels]
+            if len({len(column) for column in columns}) > 1:
+                raise InputError(f"The columns of {whose} differ in length.")
+            return cls([str(label) for label in labels], columns, whose)
+        array: Any = np.ma.atleast_1d(table)
+        if array.ndim > 2 or array.dtype.kind == "c":
+            raise InputError(f"{whose.capitalize()} must be real (rows, columns), not {array.dtype} of {array.shape}.")
+        array = array if np.ma.is_masked(array) else array.data
+        return cls(None, list(array.T) if array.ndim == 2 else [array], whose)
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    def select(self, names: Sequence[str] | None, count: int) -> list[pa.Array]:
+        """The columns of these names. Where either has no names, all of them, which must be so many."""
+        if names is not None and self.names is not None:
+            return [self[name] for name in names]
+        if len(self.columns) != count:
+            raise InputError(f"There are {len(self.columns)} columns in {self.whose}, and {count} must be given.")
+        return [cells.as_arrow(column) for column in self.columns]
+
+    def __getitem__(self, name: str) -> pa.Array:
+        return cells.as_arrow(self.columns[find(name, self.names or [], self.whose)])
+
+    def __contains__(self, name: str) -> bool:
+        return bool(matches(name, self.names or []))
+
+    def without(self, name: str) -> Self:
+        names, index = self.names or [], find(name, self.names or [], self.whose)
+        columns = [*self.columns[:index], *self.columns[index + 1 :]]
+        return dataclasses.replace(self, names=names[:index] + names[index + 1 :], columns=columns)
+
+    def is_identifier(self, name: str) -> bool:
+        """Whether the column names rows and measures nothing: a saved index, a row count, or a key."""
+        if _ROW_INDEX.fullmatch(name):
+            return True
+        column, is_key = self[name], bool(_KEY_NAME.fullmatch(name.strip()))
+        head = column[:2000]
+        if len(column) < _LEAST_ROWS or pc.count_distinct(head).as_py() < len(head) * (0.5 if is_key else 1):
+            return False
+        kind = cells.kind_of(column, name, self.whose)
+        if kind != cells.NUMBER:
+            return kind == cells.CATEGORY
+        values = np.sort(cells.as_numbers(column, name, self.whose))
+        return not (values % 1).any() and (is_key or bool((np.diff(values) == 1).all()))
 
 
 def matches(name: str, among: Sequence[Any]) -> list[int]:
@@ -30,64 +106,6 @@ def find(name: str, among: Sequence[Any], whose: str) -> int:
         listing = ", ".join(map(repr, known[:30])) + (", ..." if len(known) > 30 else "")
         raise InputError(f"There is no column {name!r} in {whose}.{suggest(name, known)} Its columns are {listing}.")
     return found[0]
-
-
-def shared_names(numerator: Any, denominator: Any) -> list[str] | None:
-    """The names of the columns, which must be the same on both sides if both have names."""
-    top, bottom = labels(numerator), labels(denominator)
-    if top is not None and bottom is not None:
-        for label in bottom:
-            find(str(label), top, "the numerator")
-    named = bottom if top is None else top
-    return None if named is None else [str(label) for label in named]
-
-
-def as_matrix(table: Any, names: Sequence[str] | None, whose: str, width: int | None = None) -> np.ndarray:
-    """Finite float64 rows: the named columns of a frame, or all the columns of an array or where there are no names."""
-    if (own := labels(table)) is None:
-        array = np.ma.atleast_1d(table)
-        if array.ndim > 2:
-            raise InputError(f"The shape of {whose} must be (rows, columns), not {array.shape}.")
-        columns = dict(enumerate(array.T if array.ndim == 2 else [array]))
-    else:
-        chosen = [find(name, own, whose) for name in (map(str, own) if names is None else names)]
-        columns = {own[index]: table[own[index]] for index in chosen}
-    expected = width if names is None else len(names)
-    if not columns or expected not in (None, len(columns)):
-        raise InputError(f"There are {len(columns)} columns in {whose}, and {expected or 'at least 1'} must be given.")
-    numbers = [as_numbers(values, label, whose) for label, values in columns.items()]
-    if len({len(column) for column in numbers}) > 1:
-        raise InputError(f"The columns of {whose} differ in length.")
-    return np.stack(numbers, axis=1) + 0.0  # −0 becomes 0
-
-
-def as_numbers(values: Any, label: Any, whose: str, first_row: int = 1) -> np.ndarray:
-    """One column as float64, or an error that names the first cell that is not a finite number."""
-    cells = np.asarray(values).ravel()
-    if np.ma.is_masked(values):
-        cells = np.array(values.tolist())
-    if cells.dtype.kind in "cmM":
-        raise InputError(f"Column {label!r} of {whose} holds {cells.dtype}. Turn it into real numbers.")
-    numbers = cells.astype(np.float64) if cells.dtype.kind in "buif" else np.array([_number(cell) for cell in cells])
-    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-        raise bad_cell(cells[bad[:1]].tolist()[0], first_row + bad[0], label, whose)
-    return numbers
-
-
-def bad_cell(cell: Any, row: int, label: Any, whose: str) -> InputError:
-    is_missing = cell is None or str(cell).strip() in ("", "nan", "<NA>")
-    found = "is empty" if is_missing else f"holds {str(cell)[:60]!r}, which is not a finite number"
-    return InputError(
-        f"In {whose}, row {row:,} of column {label!r} {found}. Rows count from 1, below any header. "
-        "Repair the cell, or leave that row or column out."
-    )
-
-
-def _number(cell: Any) -> float:
-    try:
-        return float(cell)
-    except (TypeError, ValueError):
-        return np.nan
 
 
 def _folded(name: str) -> str:
