@@ -146,7 +146,7 @@ def drifts(frame: pd.DataFrame, random: np.random.Generator) -> dict[str, pd.Dat
 
 
 def level_and_power(folder: str, pairs: int) -> None:
-    """On 1,000 rows a side of the housing table, against Kolmogorov-Smirnov tests of its numbers, with Bonferroni's rule."""
+    """On 1,000 rows a side of the housing table, against Bonferroni-corrected Kolmogorov-Smirnov tests."""
     frame, rows = table(folder, "housing"), []
     for seed in range(pairs):
         random = np.random.default_rng(seed)

@@ -17,7 +17,7 @@ LIMIT = 0.1  # the usual one for a standardised difference
 _NOTABLE = 0.01  # the share at which a level counts
 _MISPLACED, _NOISE_FACTOR = 0.05, 1.5
 _DECILES = special.ndtri(np.arange(1, 10) / 10)
-_MOST_MATCHED = 200  # levels of one column
+_MOST_LISTED, _MOST_MATCHED = 20, 200  # values or levels of one column
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +77,9 @@ def groups(column: Column, values: np.ndarray) -> tuple[list[str], np.ndarray]:
     if column.is_category:
         return ["(missing)", *column.levels, "(rare levels)"], level + 1
     chosen = [int(factor.value) for factor in factors.levels(0, column, len(column.common)) if factor.value >= 0]
-    is_all = column.is_discrete or not column.cuts
+    is_all = not column.cuts or (column.is_discrete and column.level_count <= _MOST_LISTED)
+    if column.is_discrete and not is_all:  # such as ages, of which ranges say more
+        chosen = []
     cuts: Any = (
         [] if is_all else np.take(column.cuts, np.unique(np.abs(np.subtract.outer(_DECILES, column.scores)).argmin(1)))
     )

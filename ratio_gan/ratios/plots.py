@@ -55,8 +55,8 @@ class Plots:
         order = {name: place for place, name in enumerate(balances)}
         shown = sorted(sorted(range(len(columns)), key=lambda index: order.get(columns[index].name, 0))[:_MOST_PANELS])
         count = len(shown) + 1 + bool(balances)
-        across = min(_PANELS_ACROSS, count)
-        down = math.ceil(count / across)
+        down = math.ceil(count / _PANELS_ACROSS)
+        across = math.ceil(count / down)
         figure = Figure(figsize=(3.4 * across, 2.9 * down + 0.5), layout="constrained")
         axes = figure.add_subplot(down, across, 1)
         axes.plot([0, 1], [0, 1], color="0.6", linewidth=1)
@@ -79,11 +79,13 @@ def _histogram(column: Column, values: np.ndarray, sides: Sequence[np.ndarray]) 
         held = np.flatnonzero(curves.any(axis=0))
         chosen = np.sort(held[np.argsort(-np.abs(curves[0] - curves[1])[held], kind="stable")[:_BARS]])
         return [[names[index] for index in chosen], *curves[:, chosen].round(4).tolist()]
-    low, high, known = column.cuts[0], column.cuts[-1], ~np.isnan(values)
-    if high - low <= 2 * _BINS and not (values[known] % 1).any():
-        edges = np.arange(math.floor(low) - 0.5, math.ceil(high) + 1)
-    else:
+    known, landmarks = ~np.isnan(values), [*column.cuts, *column.common]
+    low, high = min(landmarks), max(landmarks)
+    if (values[known] % 1).any():
         edges = np.linspace(low, high, _BINS + 1)
+    else:  # each bin holds as many whole numbers as the next
+        width = max(1, round((high - low) / _BINS))
+        edges = np.arange(math.floor(low) - 0.5, math.ceil(high) + width, width)
     inside = values[known].clip(edges[0], edges[-1])
     return [edges.tolist(), *(np.histogram(inside, edges, weights=side[known])[0].round(4).tolist() for side in sides)]
 

@@ -10,6 +10,7 @@ from ratio_gan.errors import InputError
 
 MIN_ROWS = 10
 _COMMON_ROWS, _COMMON_SHARE, _COMMON_EXCESS = 10, 0.02, 5
+_CHANCE_SLACK = 1.5
 
 
 class Estimate(NamedTuple):
@@ -138,7 +139,16 @@ def _split_cells(
 def _units(kinds: np.ndarray, on_top: np.ndarray, is_apart: np.ndarray) -> np.ndarray:
     """Equal rows count as copies of one observation, unless theirs is a value that many observations really share."""
     top, bottom = np.bincount(kinds, on_top), np.bincount(kinds, ~on_top)
+    if _tie_by_chance(top, bottom):
+        return np.arange(len(kinds))
     is_large = np.maximum(top / top.sum(), bottom / bottom.sum()) >= _COMMON_SHARE
     stands_out = top + bottom >= _COMMON_EXCESS * np.median(top + bottom)
     is_shared = (top + bottom >= _COMMON_ROWS) & ((top * bottom > 0) | is_large | stands_out)
     return np.unique(np.where(is_shared[kinds] | is_apart, -1 - np.arange(len(kinds)), kinds), return_inverse=True)[1]
+
+
+def _tie_by_chance(top: np.ndarray, bottom: np.ndarray) -> bool:
+    """Whether two rows of one side are about as often equal as two from opposite sides, as with rounded values."""
+    across = top @ bottom / (top.sum() * bottom.sum())
+    within = [side @ (side - 1) / max(1, side.sum() * (side.sum() - 1)) for side in (top, bottom)]
+    return all(across / _CHANCE_SLACK < chance < across * _CHANCE_SLACK for chance in within)

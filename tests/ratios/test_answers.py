@@ -47,6 +47,10 @@ def test_a_value_that_one_side_has_too_often(random):
     assert "9 (1.9%)" in estimator.report.verdict
 
 
+def test_rows_that_tie_by_rounding_each_count(random):
+    assert fit(*random.randn(2, 2000, 2).round(1)).report.plain_size == pytest.approx(2000)
+
+
 @pytest.mark.parametrize("copies", [2, 12])
 def test_repeated_rows_are_no_difference(copies, random):
     assert (fit(*np.repeat(random.randn(2, 400, 3), copies, axis=1)).ratio(random.randn(9, 3)) == 1).all()
