@@ -18,7 +18,7 @@ from ratio_gan.errors import InputError
 
 LEVEL_ROWS = 5  # the fewest that hold a level, or lie between two cuts
 _MOST_CUTS, _MOST_COMMON = 250, 64
-_COMMON_ROWS, _COMMON_SHARE = 10, 0.002
+_COMMON_ROWS, _COMMON_SHARE, _HEAP = 10, 0.002, 4
 _LINEAR_RANGE, _LIMIT = 5.0, 30.0
 _FLOAT32_ROUNDING = 2e-7
 
@@ -71,8 +71,7 @@ class Column:
         if self.is_category or not len(known):
             return self
         distinct, counts = np.unique(known, return_counts=True)
-        is_common = counts >= max(_COMMON_ROWS, _COMMON_SHARE * len(known) * (len(distinct) > _MOST_COMMON))
-        is_common &= counts >= np.sort(counts)[-_MOST_COMMON:][0] + (len(counts) > _MOST_COMMON)
+        is_common = _are_common(counts)
         low, center, high = np.quantile(known, special.ndtr([-1, 0, 1]))
         scale = float(f"{(high - low) / 2 or np.abs(known - center).mean():.3g}")
 
@@ -196,6 +195,16 @@ def fit_encoding(
     if not columns:
         raise InputError("There are no columns to compare.")
     return Rows(columns, values)
+
+
+def _are_common(counts: np.ndarray) -> np.ndarray:
+    """Given how many rows hold each value, in order. Of many values, only heaps count: rounding makes all frequent."""
+    if len(counts) <= _MOST_COMMON:
+        return counts >= _COMMON_ROWS
+    large = np.flatnonzero(counts >= max(_COMMON_ROWS, _COMMON_SHARE * counts.sum()))
+    nearby = np.pad(counts, 3, "reflect")[large[:, None] + np.arange(7)]
+    heaps = large[counts[large] > _HEAP * np.quantile(nearby, 0.25, axis=1)]
+    return np.isin(np.arange(len(counts)), heaps[np.argsort(-counts[heaps], kind="stable")[:_MOST_COMMON]])
 
 
 def _is_coded(kinds: set[str | None], both: Sequence[pa.Array]) -> bool:

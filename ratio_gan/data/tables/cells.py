@@ -123,7 +123,7 @@ def _plain(text: str) -> str:
     try:
         number = float(text)
     except ValueError:
-        return text
+        return " ".join(text.split())  # a space of any kind
     return str(int(number)) if number.is_integer() and abs(number) < 2**53 else f"{number:.7g}"
 
 
