@@ -5,6 +5,7 @@ Under DataParallel a step sees the global batch, so there is nothing to reduce b
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ import keras
 import numpy as np
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 
+from ratio_gan.backend import toom_cook
 from ratio_gan.backend.common import (
     Accelerator,
     Tensor,
@@ -25,8 +27,13 @@ from ratio_gan.backend.common import (
 )
 from ratio_gan.errors import InputError
 
+if jax.__version_info__ >= (0, 11) and "command_buffer" not in (_flags := os.environ.get("XLA_FLAGS", "")):
+    # A GPU then replays a whole call as one CUDA graph, which took 30% off a step on an H100.
+    os.environ["XLA_FLAGS"] = f"{_flags} --xla_gpu_enable_command_buffer=+CONVOLUTION,+WHILE".strip()
+
 float64 = jax.enable_x64
 STEPS_IN_A_CALL = 16
+_LEAST = toom_cook.Least(1, 32)
 
 
 def vjp(function: Callable[[], Any], variables: Sequence[keras.Variable]) -> tuple[Any, Callable[..., Any]]:
@@ -124,11 +131,17 @@ class JaxReplicas:
         """
         owners = (model, *model.metrics, *model.optimizer.optimizers)
         variables = _distinct([variable for owner in owners for variable in owner.variables])
+        with self.scope():
+            device = accelerator()
 
         @functools.partial(jax.jit, donate_argnums=0)
         def several(values: list[Tensor], stacked: Any, count: Tensor) -> tuple[list[Tensor], Tensor]:
             def advanced(values: list[Tensor], index: Tensor) -> tuple[list[Tensor], Tensor]:
-                with frozen(zip(variables, values, strict=True)), _true_float32():
+                with (
+                    frozen(zip(variables, values, strict=True)),
+                    _true_float32(),
+                    toom_cook.where_faster(model, device, _LEAST),
+                ):
                     result = step(jax.tree.map(lambda part: part[index], stacked))
                     return [jax.numpy.asarray(variable.value, variable.dtype) for variable in variables], result
 
@@ -141,9 +154,8 @@ class JaxReplicas:
 
         def most(inputs: Any) -> int:
             """Inside a loop, XLA's convolutions for the CPU are nine times slower."""
-            with self.scope():
-                is_cpu = accelerator().kind == "cpu"
-            return 1 if is_cpu and any(part.ndim > 3 for part in jax.tree.leaves(inputs)) else STEPS_IN_A_CALL
+            has_images = any(part.ndim > 3 for part in jax.tree.leaves(inputs))
+            return 1 if device.kind == "cpu" and has_images else STEPS_IN_A_CALL
 
         copied = jax.jit(lambda values: [jax.numpy.copy(value) for value in values])
 

@@ -9,8 +9,9 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
-from ratio_gan.backend import cpu_kernels
+from ratio_gan.backend import cpu_kernels, toom_cook
 from ratio_gan.backend.common import (
     Accelerator,
     Tensor,
@@ -22,6 +23,11 @@ from ratio_gan.backend.common import (
     overridden,
 )
 from ratio_gan.errors import InputError
+
+# Without oneDNN, each large tensor would be fresh memory from the system, which is a third of a step's time.
+os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+
+_LEAST = toom_cook.Least(64, 128) if IsMklEnabled() else toom_cook.Least(24, 32)  # oneDNN's own are harder to beat
 
 float64 = contextlib.nullcontext  # a scope in which float64 is available
 
@@ -154,7 +160,11 @@ class TensorFlowReplicas:
 
         def run(shares: Any) -> Any:
             synchronized = {"synchronized": True} if self.count > 1 else {}
-            with overridden(model, keras.layers.BatchNormalization, **synchronized), _own_noise(model, self.count):
+            with (
+                overridden(model, keras.layers.BatchNormalization, **synchronized),
+                _own_noise(model, self.count),
+                toom_cook.where_faster(model, accelerator(), _LEAST),
+            ):
                 results = self._strategy.run(step, (shares,))
             if self.count == 1 and not xla and tf.inside_function() and accelerator().kind == "cpu":
                 cpu_kernels.swap_in(tf.compat.v1.get_default_graph())
