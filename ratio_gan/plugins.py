@@ -14,6 +14,7 @@ from ratio_gan.losses import RatioLoss
 from ratio_gan.penalties import Penalty
 
 Registered = TypeVar("Registered")
+FILES: dict[str, Path] = {}  # the plugins that have been run, by the names of their modules
 
 
 def register(part: Registered) -> Registered:
@@ -54,6 +55,13 @@ def run(path: str | Path) -> None:
         raise InputError(f"--plugin takes a .py file, and there is none at {path}.")
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    FILES[spec.name] = path.resolve()
     for value in vars(module).values():
         if isinstance(value, type) and issubclass(value, keras.Layer):
             register(value)
+
+
+def reach_other_processes() -> bool:
+    """Whether `FILES` hold every part of the user's that is registered here."""
+    makers = [maker for kind in (parts.LOSSES, parts.PENALTIES, parts.NETWORKS) for maker in kind.makers.values()]
+    return all(parts.is_built_in(maker) or maker.__module__ in FILES for maker in makers)

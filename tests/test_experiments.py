@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import keras
@@ -8,7 +9,7 @@ import pytest
 from scipy import stats
 
 import ratio_gan as rg
-from experiments import known_answers, moving_apart, paper, stacked_mnist, study, study_answers
+from experiments import known_answers, long_study, moving_apart, paper, stacked_mnist, study, study_answers
 from ratio_gan.runs.settings import Shared
 from ratio_gan.runs.stored import StoredRun
 from ratio_gan.storage.folder import RunFolder
@@ -84,3 +85,15 @@ def test_the_studys_page_has_the_scores_that_were_kept():
     rows = [row for table in study_answers.tables(settings) if table.name == "losses" for row in table.texts]
     page = (ROOT / "docs/study.md").read_text()
     assert len(rows) == 17 and all(f"| {' | '.join(row)} |" in page for row in rows)
+
+
+def test_the_long_study_runs_and_its_page_has_the_scores_that_were_kept():
+    np.save("x.npy", np.random.RandomState(0).randint(0, 256, (20, 32, 32, 3), np.uint8))
+    shortened = "--steps 2 --width 1 --batch_size 4 --losses A1a --eval_samples 0 --audit_samples 0"
+    assert long_study.run("x.npy", Path("long"), shortened.split()) == 0
+    assert "A1a,10.0,0,finished,2," in Path("long/scores.csv").read_text() and Path("long/scores.png").exists()
+    with (ROOT / "experiments/results/long.csv").open(encoding="utf-8-sig") as stream:
+        rows = [row for row in csv.DictReader(stream) if row["step"] in ("30000", "60000", "180000")]
+    for loss in ("A1a", "B1a", "CrossEntropy", "Wasserstein"):
+        scores = " | ".join(f"{float(row['kid']):.3f}" for row in rows if row["loss"] == loss)
+        assert re.search(rf"\| {loss} \| \S+ \| {re.escape(scores)} \|", (ROOT / "docs/study.md").read_text())

@@ -192,6 +192,9 @@ class SweepSettings(Shared):
         "weight", "What --penalty_weights fixes: λ itself, or its effective weight.", choices=("weight", "effective")
     )
     shard: str = setting("0/1", "I/N takes every N-th run, for job I of an array of N. Count from 0 or from 1.")
+    jobs: int = setting(
+        0, "Runs at a time. 0: on a CPU, one for each core, unless they are very short.", at_least=0, at_most=256
+    )
     audit_samples: int = setting(10_000, AUDIT_HELP, at_least=0, at_most=limits.COUNT)
     eval_every: int = setting(
         BASE["eval_every"], "Steps between scores. By default, few enough for five scores a run.", at_least=1

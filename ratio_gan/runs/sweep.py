@@ -1,6 +1,7 @@
 """Runs that differ only in loss, penalty weight and seed."""
 
 import dataclasses
+import functools
 import gc
 import hashlib
 import itertools
@@ -10,10 +11,10 @@ from typing import Any
 
 import keras
 
-from ratio_gan import losses, marks, parts, progress
+from ratio_gan import backend, losses, marks, parts, plugins, progress
 from ratio_gan.errors import DivergedError, InputError
 from ratio_gan.model import game
-from ratio_gan.runs import building, training
+from ratio_gan.runs import building, jobs, training
 from ratio_gan.runs.preparation import Preparation
 from ratio_gan.runs.request import Request
 from ratio_gan.runs.settings import FREE, Settings, Shared, SweepSettings, parse_seeds
@@ -52,15 +53,33 @@ def sweep(**settings: Any) -> dict[str, Outcome]:
     eval_every = longest.settings.eval_every if longest else _scoring_interval(found.settings)
     shared = {"eval_every": eval_every, **shared, "steps": found.settings.steps, "precision": found.settings.precision}
 
-    outcomes = {}
-    for number, (name, own) in enumerate(runs.items(), 1):
+    outcomes, tasks = {}, {}
+    for name, own in runs.items():
         run = RunFolder(folder.path / name)
         outcome = run.read_outcome()
-        if not (outcome and (outcome.diverged or outcome.step == shared["steps"])):
-            progress.say(f"\nRun {number} of {len(runs)}: {name}")
-            outcome = _train(request.with_flags({**shared, **own, "run_dir": str(run.path)}))
-        outcomes[name] = outcome
-    return outcomes
+        if outcome and (outcome.diverged or outcome.step == shared["steps"]):
+            outcomes[name] = outcome
+        else:
+            tasks[name] = functools.partial(_train, request.with_flags({**shared, **own, "run_dir": str(run.path)}))
+    headings = {name: f"\nRun {number} of {len(runs)}: {name}" for number, name in enumerate(runs, 1)}
+    if tasks and (count := min(len(runs), asked.jobs or _default_jobs(asked, request, found))) > 1:
+        progress.say(f"Training {count} runs at a time. Each is printed when it ends.")
+        for name, outcome, text in jobs.carry_out(tasks, count, list(plugins.FILES.values())):
+            outcomes[name] = outcome
+            progress.say(f"{headings[name]}\n{text.rstrip()}")
+    else:
+        for name, task in tasks.items():
+            progress.say(headings[name])
+            outcomes[name] = task()
+    return {name: outcomes[name] for name in runs}
+
+
+def _default_jobs(asked: SweepSettings, request: Request, found: Preparation) -> int:
+    """The jobs of an array share machines by their own rules."""
+    is_alone = asked.shard == "0/1" and backend.accelerator().kind == "cpu"
+    if not is_alone or request.objects or not plugins.reach_other_processes():
+        return 1
+    return jobs.that_fit(found.settings.steps, found.dataset.samples.nbytes)
 
 
 def plan(asked: SweepSettings, default_weight: float) -> dict[str, dict[str, Any]]:

@@ -151,3 +151,36 @@ def test_a_tpu_is_sought_by_name_and_only_on_request(cli, monkeypatch):
 def test_noise_is_tensorflows(seed):
     expected = tf.random.stateless_normal((1001, 3), [seed, 0], alg="philox")
     np.testing.assert_allclose(noise.normal((1001, 3), seed), expected, atol=1e-5)
+
+
+def test_a_run_names_its_device_and_an_idle_gpu(cli, monkeypatch):
+    """The driver's program is a stand-in."""
+    Path("nvidia-smi").write_text("#!/bin/sh\necho NVIDIA Test 1\n")
+    Path("nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+    line = "train --data ring --steps 1 --width 2 --eval_samples 0 --run_dir run"
+    assert "Device: CPU. This machine's NVIDIA Test 1 is NOT in use" in (printed := cli(line)) and "[cuda]" in printed
+    assert "Device: CPU\n" in cli(f"{line} --device cpu --steps 2")
+    assert "Choose from: cpu:0" in cli(f"{line} --device gpu", status=2)
+
+
+def test_under_jax_weights_do_not_depend_on_how_steps_are_grouped():
+    program = """
+import keras, numpy as np, ratio_gan as rg
+def trained(*calls):
+    keras.utils.set_random_seed(0)
+    gan, batches = rg.RatioGAN(*rg.networks.dense((2,), 2, 8)), rg.data.batches(rg.data.load("ring"), 16)
+    gan.compile()
+    for steps in calls:
+        gan.fit(batches, steps_per_epoch=steps, verbose=0)
+    return np.concatenate([weight.ravel() for weight in gan.get_weights()])
+print(np.array_equal(trained(40), trained(1, 22, 17)), np.array_equal(trained(40), trained(39)))
+"""
+    assert python(program, KERAS_BACKEND="jax").split()[-2:] == ["True", "False"]
+
+
+def test_the_accelerator_check_runs_on_a_cpu():
+    np.save("x.npy", IMAGES)
+    finish((["-m", "tools.check_accelerator", "--data=x.npy", "--out=check", "--seconds=0", "--rounds=0"], {}))
+    figures = json.loads(Path("check/figures.json").read_text())
+    assert figures["agrees"] and figures["training"]["steps"] > 100 and Path("check/samples.png").exists()

@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import ratio_gan as rg
 from ratio_gan.runs import sweep
 from ratio_gan.runs.settings import SweepSettings
 from ratio_gan.storage.folder import Outcome, RunFolder
-from tests.helpers import ROOT
+from tests.helpers import ROOT, state
 from tools.kill_training import wait_for
 
 SWEEP = "sweep --data ring --width 4 --batch_size 16 --eval_samples 30 --log_every 20 --checkpoint_every 30"
@@ -41,6 +42,25 @@ def test_a_killed_sweep_gives_an_unbroken_ones_tables(cli):
         reports.append({path.name: path.read_bytes() for path in Path(folder, "it/report").iterdir()})
     assert reports[0] == reports[1] and {"w1.csv", "audit.csv", "tables.tex"} < reports[0].keys()
     assert "--width: was 4, is now 8" in cli(f"{line} whole/it --width 8 --losses MSE", status=2)
+
+
+def test_jobs_know_the_plugin_die_with_a_killed_sweep_and_resume_exactly(cli):
+    Path("mine.py").write_text("import ratio_gan as rg\n\n@rg.register\nclass Mine(rg.losses.A2): pass\n")
+    line = f"{SWEEP} --plugin mine.py --losses Mine,B2 --seeds 0 --steps 600 --audit_samples 0 --jobs 2 --sweep_dir"
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    with subprocess.Popen([sys.executable, "-m", "ratio_gan", *line.split(), "broken"], env=environment) as process:
+        try:
+            wait_for(Path("broken/B2_weight-0.1_seed-0/metrics.jsonl").exists, process)
+            workers = [one for one in psutil.Process(process.pid).children() if "LokyProcess" in str(one.cmdline())]
+        finally:
+            process.kill()
+    assert len(workers) == 2 and not psutil.wait_procs(workers, 30)[1]
+    assert RunFolder("broken/B2_weight-0.1_seed-0").read_outcome() is None
+    for folder in ("broken", "whole"):
+        assert "Finished: 2." in cli(f"{line} {folder}")
+    for name in ("Mine", "B2"):
+        broken, whole = (rg.load(f"{folder}/{name}_weight-0.1_seed-0") for folder in ("broken", "whole"))
+        np.testing.assert_array_equal(state(broken), state(whole))
 
 
 def test_a_diverged_run_is_a_result_and_losses_share_their_start(cli):
