@@ -48,6 +48,6 @@ def unpack_release(folder="."):
 def python(code, **environment):
     """Runs code in a fresh process and returns what it printed."""
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment)
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment, timeout=600)
     assert result.returncode == 0, result.stderr[-3000:]
     return result.stdout

@@ -45,7 +45,8 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="caps and measures me
 def test_each_is_refused_with_its_limit_and_what_merely_does_not_fit_gets_a_message():
     unpack_release()
     Path("samples.png").unlink()
-    too_much = f"{TRAIN} --data fashion-mini --batch_size 900000"
+    # The noise is too large for NumPy. Inside its own kernels, TensorFlow may crash instead of raising.
+    too_much = f"{TRAIN} --data fashion-mini --batch_size 100000 --latent_dim 15000 --width 1"
     *refusals, exhausted = map(json.loads, python(CAPPED.format(lines=[*ABSURD, too_much])).splitlines())
     for line, (status, said) in zip(ABSURD, refusals, strict=True):
         assert status == 2 and ("limit of" in said or "up to" in said), line

@@ -204,7 +204,9 @@ class RatioGAN(Sampler, Fittable):
         if "float" in keras.backend.standardize_dtype(draw.real.dtype):
             return draw.real
         low = getattr(self.space, "low", 0)
-        return ops.cast(draw.real, "float32") / (255 / (1 - low)) + low
+        # By a table, since a compiler would turn the division into a product, which rounds differently.
+        levels = np.arange(256, dtype=np.float32) / np.float32(255 / (1 - low)) + low
+        return ops.take(levels, ops.cast(draw.real, "int32"), axis=0)
 
     def _augmented(self, samples: Tensor, changes: Tensor) -> Tensor:
         if not self.augmentation:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import ops
 
 import ratio_gan as rg
-from ratio_gan.backend import toom_cook
+from ratio_gan.backend import tensorflow, toom_cook
 from tests.helpers import state
 
 
@@ -47,6 +47,7 @@ def trained(*calls):
 
 
 def test_a_step_uses_the_form_and_an_export_does_not(monkeypatch):
+    monkeypatch.setattr(tensorflow, "_LEAST", toom_cook.Least(64, 64))  # which otherwise depends on the CPU
     used = set()
 
     def noting(function):
