@@ -64,7 +64,9 @@ def write_inputs(folder: Path, size: dict[str, int]) -> None:
 
 def seconds(arguments: list[str], folder: Path, checkout: Path) -> float:
     """NaN if it fails."""
-    start, environment = time.perf_counter(), os.environ | {"PYTHONPATH": str(checkout.resolve())}
+    cache = tempfile.mkdtemp(dir=folder)  # so that none gains from features that another has stored
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve()), "RATIO_GAN_CACHE": cache}
+    start = time.perf_counter()
     done = subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True)
     if done.returncode:
         print(done.stderr.decode(errors="replace")[-300:], file=sys.stderr)

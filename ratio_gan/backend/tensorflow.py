@@ -24,7 +24,7 @@ from ratio_gan.backend.common import (
 )
 from ratio_gan.errors import InputError
 
-# Without oneDNN, each large tensor would be fresh memory from the system, which is a third of a step's time.
+# Without oneDNN, each large tensor would be fresh memory from the system, which took up to a third of a step.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 
 _LEAST = toom_cook.Least(64, 128) if IsMklEnabled() else toom_cook.Least(48, 32)  # oneDNN's own are harder to beat
