@@ -13,6 +13,7 @@ from typing import Any
 
 import joblib
 import psutil
+from tqdm.auto import tqdm
 
 from ratio_gan.errors import RatioGANWarning
 
@@ -57,6 +58,7 @@ def _set_up(threads: int, plugin_files: tuple[Path, ...]) -> None:
     os.environ |= {"TF_NUM_INTRAOP_THREADS": str(threads), "TF_NUM_INTEROP_THREADS": "1"}
     if not os.environ.get("RATIO_GAN_DEBUG"):  # progress bars would write over each other
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed worker would leak
     parent = psutil.Process().parent()
     # A sweep that is killed must not leave runs that go on, and hold their locks.
     threading.Thread(target=lambda: (parent.wait(), os._exit(1)), daemon=True).start()
