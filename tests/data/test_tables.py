@@ -197,3 +197,7 @@ def test_what_is_copied_stays_what_it_was(cli):
         assert "cannot hold column 'id'" in cli(f"{line} {name} --out a.npy", status=2)
     cli(f"{line} id.csv --out b.csv")
     assert ",=A1," in Path("b.csv").read_text()
+
+
+def test_a_level_is_the_same_with_any_kind_of_space():
+    assert cells.as_levels(pa.array(["near bay", "near\xa0bay", "near  bay"]))[0] == ["near bay"]
