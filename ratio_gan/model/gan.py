@@ -104,7 +104,7 @@ class RatioGAN(Sampler, Fittable):
         if not self._is_settled:
             space = self._guess().from_data(self.sample_shape, values)
             space.checked(values)
-            self.space, self._is_settled = space, True
+            self.adopt(space)
 
     def _guess(self) -> Guess:
         def made(latent: np.ndarray) -> np.ndarray:
@@ -203,9 +203,8 @@ class RatioGAN(Sampler, Fittable):
     def _real(self, draw: Draw) -> Tensor:
         if "float" in keras.backend.standardize_dtype(draw.real.dtype):
             return draw.real
-        low = getattr(self.space, "low", 0)
         # By a table, since a compiler would turn the division into a product, which rounds differently.
-        levels = np.arange(256, dtype=np.float32) / np.float32(255 / (1 - low)) + low
+        levels = dataclasses.replace(self.space, shape=(1, 256)).encode(np.arange(256).reshape(1, 1, 256)).ravel()
         return ops.take(levels, ops.cast(draw.real, "int32"), axis=0)
 
     def _augmented(self, samples: Tensor, changes: Tensor) -> Tensor:
@@ -282,7 +281,7 @@ class RatioGAN(Sampler, Fittable):
         return gan
 
     def adopt(self, space: spaces.Space) -> None:
-        """Takes the space in which stored weights were trained."""
+        """Takes the space for good, such as the one in which stored weights were trained."""
         self.space, self._is_settled = space, True
 
     def save_own_variables(self, store: Any) -> None:
