@@ -16,6 +16,7 @@ else:
 
 __all__ = ["Tensor", "frozen"]
 
+HAS_CPU_BFLOAT16 = _chosen.HAS_CPU_BFLOAT16
 vjp, input_gradient, apply = _chosen.vjp, _chosen.input_gradient, _chosen.apply
 compiled, stateful, float64 = _chosen.compiled, _chosen.stateful, _chosen.float64
 replica_count, replica_mean, replica_max = _chosen.replica_count, _chosen.replica_mean, _chosen.replica_max

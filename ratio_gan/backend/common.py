@@ -13,7 +13,7 @@ from ratio_gan.errors import InputError, unknown
 
 Tensor: TypeAlias = Any
 
-_STACKED_BYTES = 1 << 23
+STEPS_IN_A_CALL, _STACKED_BYTES = 16, 1 << 23
 
 
 class Accelerator(NamedTuple):
@@ -52,6 +52,16 @@ def overridden(network: keras.Layer, kind: type, **attributes: Any) -> Iterator[
         yield
 
 
+@contextlib.contextmanager
+def patched(method: str, replacements: Iterable[tuple[Any, Callable[..., Any]]]) -> Iterator[None]:
+    """For a trace, each of these objects has another method than its class's."""
+    with contextlib.ExitStack() as stack:
+        for owner, replacement in replacements:
+            setattr(owner, method, replacement)
+            stack.callback(delattr, owner, method)
+        yield
+
+
 def in_float32(network: keras.Layer) -> contextlib.AbstractContextManager:
     """For a trace, the network computes in float32 whatever it trains in, so that an export runs anywhere."""
     return overridden(network, keras.Layer, dtype_policy="float32")
@@ -71,16 +81,18 @@ def restored_epoch(model: keras.Model) -> int | None:
     return epoch
 
 
-def stacks(steps: Iterable[Any], most: Callable[[Any], int]) -> Iterator[tuple[Any, int]]:
+def stacks(steps: Iterable[Any], device: Accelerator) -> Iterator[tuple[Any, int]]:
     """Steps' inputs of equal shapes, stacked along a new first axis, with how many there are.
 
-    That axis has one length for each shape, at `most` so many for such a step, so that one compiled program serves all.
-    What lies beyond the count is not to be read.
+    That axis has one length for each shape, so that one compiled program serves all. What lies beyond the count is not
+    to be read.
     """
     flattened = ((step, keras.tree.flatten(step)) for step in steps)
     for _, alike in itertools.groupby(flattened, lambda pair: [(part.shape, part.dtype) for part in pair[1]]):
         for structure, first in alike:
-            room = max(1, min(most(structure), _STACKED_BYTES // sum(part.nbytes for part in first)))
+            # On a CPU, a call costs little beside a step on images, and a loop slows XLA's convolutions ninefold.
+            most = 1 if device.kind == "cpu" and any(part.ndim > 3 for part in first) else STEPS_IN_A_CALL
+            room = max(1, min(most, _STACKED_BYTES // sum(part.nbytes for part in first)))
             taken = [first, *(parts for _, parts in itertools.islice(alike, room - 1))]
             stacked = [np.empty((room, *part.shape), part.dtype) for part in first]
             for stack, parts in zip(stacked, zip(*taken, strict=True), strict=True):

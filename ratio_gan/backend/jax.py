@@ -32,7 +32,7 @@ if jax.__version_info__ >= (0, 11) and "command_buffer" not in (_flags := os.env
     os.environ["XLA_FLAGS"] = f"{_flags} --xla_gpu_enable_command_buffer=+CONVOLUTION,+WHILE".strip()
 
 float64 = jax.enable_x64
-STEPS_IN_A_CALL = 16
+HAS_CPU_BFLOAT16 = False
 _LEAST = toom_cook.Least(1, 32)
 
 
@@ -152,18 +152,13 @@ class JaxReplicas:
             start = values, jax.numpy.zeros(room := len(jax.tree.leaves(stacked)[0]))
             return body(0, start) if room == 1 else jax.lax.fori_loop(0, count, body, start)
 
-        def most(inputs: Any) -> int:
-            """Inside a loop, XLA's convolutions for the CPU are nine times slower."""
-            has_images = any(part.ndim > 3 for part in jax.tree.leaves(inputs))
-            return 1 if device.kind == "cpu" and has_images else STEPS_IN_A_CALL
-
         copied = jax.jit(lambda values: [jax.numpy.copy(value) for value in values])
 
         def call(steps: Iterable[Any]) -> np.ndarray:
             # Donating a copy leaves the variables whole, should the caller be interrupted.
             values, results = copied([variable.value for variable in variables]), []
             with jax.disable_jit(bool(model.run_eagerly)):
-                for stacked, count in stacks(steps, most):
+                for stacked, count in stacks(steps, device):
                     check_divisible((part.shape[1] for part in jax.tree.leaves(stacked)), self.count)
                     values, found = several(values, self._shard(stacked), np.int32(count))
                     results.append((found, count))

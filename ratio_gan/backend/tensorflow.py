@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import keras
@@ -21,6 +21,8 @@ from ratio_gan.backend.common import (
     most_that_divide,
     named_device,
     overridden,
+    patched,
+    stacks,
 )
 from ratio_gan.errors import InputError
 
@@ -28,6 +30,9 @@ from ratio_gan.errors import InputError
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 
 _LEAST = toom_cook.Least(64, 128) if IsMklEnabled() else toom_cook.Least(48, 32)  # oneDNN's own are harder to beat
+
+# Without oneDNN, the bfloat16 kernels are slow, and add up with errors of several per cent.
+HAS_CPU_BFLOAT16 = IsMklEnabled()
 
 float64 = contextlib.nullcontext  # a scope in which float64 is available
 
@@ -108,20 +113,15 @@ def replica_max(value: Tensor) -> Tensor:
     return tf.where(owner == tf.cast(context.replica_id_in_sync_group, "int32"), count * value, 0.0)
 
 
-@contextlib.contextmanager
-def _own_noise(model: keras.Model, replicas: int) -> Iterator[None]:
+def _own_noise(model: keras.Model, replicas: int) -> contextlib.AbstractContextManager:
     """For a trace, folds the replica's number into the seeds of layers such as Dropout, which all replicas share."""
 
     def folded(draw: Callable[..., Tensor], *options: Any, **named: Any) -> Tensor:
         seed = tf.convert_to_tensor(draw(*options, **named))
         return seed + tf.cast(tf.distribute.get_replica_context().replica_id_in_sync_group, seed.dtype) * [1 << 20, 0]
 
-    with contextlib.ExitStack() as stack:
-        for source in {source for layer in layers_of(model) for source in layer._seed_generators}:
-            if replicas > 1:
-                source.next = functools.partial(folded, source.next)
-                stack.callback(delattr, source, "next")
-        yield
+    sources = {source for layer in layers_of(model) for source in layer._seed_generators if replicas > 1}
+    return patched("next", [(source, functools.partial(folded, source.next)) for source in sources])
 
 
 def replica_count() -> int:
@@ -140,7 +140,8 @@ class TensorFlowReplicas:
     def __init__(self) -> None:
         self._strategy = tf.distribute.get_strategy()
         self.count = self._strategy.num_replicas_in_sync
-        self.is_chief = not tf.distribute.has_strategy() or self._strategy.extended.should_checkpoint
+        self._is_distributed = tf.distribute.has_strategy()
+        self.is_chief = not self._is_distributed or self._strategy.extended.should_checkpoint
 
     def scope(self) -> contextlib.AbstractContextManager:
         is_default = self._strategy is tf.distribute.get_strategy()
@@ -153,7 +154,8 @@ class TensorFlowReplicas:
     def step_function(self, model: keras.Model, step: Callable[[Any], Any]) -> Callable[[Iterable[Any]], np.ndarray]:
         """Takes `step` for each of several structures of global batches, and stacks its results.
 
-        Each replica gets its share of a batch. Nothing is read back until the last step has been started.
+        Each replica gets its share of a batch. Nothing is read back until the last step has been started. A lone
+        replica takes many steps in one call, whose count is an argument, so that every grouping gives the same bits.
         """
         # Replicas must not meet inside a nested graph, so only a lone one's step is given to XLA whole.
         xla = bool(model.jit_compile) and self.count == 1
@@ -170,9 +172,22 @@ class TensorFlowReplicas:
                 cpu_kernels.swap_in(tf.compat.v1.get_default_graph())
             return self._strategy.experimental_local_results(results)[0]
 
-        graph = run if model.run_eagerly else _graph(run, jit_compile=xla)
+        def several(stacked: Any, count: Tensor) -> Tensor:
+            def body(index: Tensor, results: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
+                return index + 1, results.write(index, run(tf.nest.map_structure(lambda part: part[index], stacked)))
+
+            if (room := tf.nest.flatten(stacked)[0].shape[0]) == 1:
+                return run(tf.nest.map_structure(lambda part: part[0], stacked))[None]
+            start = 0, tf.TensorArray("float32", room, element_shape=())
+            return tf.while_loop(lambda index, _: index < count, body, start, parallel_iterations=1)[1].stack()
+
+        is_lone = not (model.run_eagerly or self._is_distributed)
+        graph = run if model.run_eagerly else _graph(several if is_lone else run, jit_compile=xla)
 
         def call(steps: Iterable[Any]) -> np.ndarray:
+            if is_lone:
+                found = [(graph(stacked, tf.constant(count)), count) for stacked, count in stacks(steps, accelerator())]
+                return np.concatenate([results.numpy()[:count] for results, count in found])
             try:
                 return np.array([graph(self._shares(batches)) for batches in steps])
             except (tf.errors.UnavailableError, tf.errors.AbortedError) as error:

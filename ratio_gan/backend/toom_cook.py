@@ -9,14 +9,13 @@ products, so gradients of any order get the same saving.
 import contextlib
 import functools
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 from keras import ops
 
-from ratio_gan.backend.common import Accelerator, Tensor, layers_of
+from ratio_gan.backend.common import Accelerator, Tensor, layers_of, patched
 
 _TILE, _POINTS = 4, (0, 1, -1, 0.5, -2)  # the polynomials are also evaluated at infinity
 _AT_ONCE = 100  # the most pixels for which one matrix transforms both axes
@@ -35,14 +34,10 @@ class Least(NamedTuple):
     tiles: int
 
 
-@contextlib.contextmanager
-def where_faster(model: keras.Layer, device: Accelerator, least: Least) -> Iterator[None]:
+def where_faster(model: keras.Layer, device: Accelerator, least: Least) -> contextlib.AbstractContextManager:
     """For a trace, the model's convolutions take this form where it wins. Nothing is timed, so a run repeats."""
-    with contextlib.ExitStack() as stack:
-        for layer in filter(_has_form, layers_of(model) if device.kind == "cpu" else ()):
-            layer.call = functools.partial(_call, layer, least)
-            stack.callback(delattr, layer, "call")
-        yield
+    found = filter(_has_form, layers_of(model) if device.kind == "cpu" else ())
+    return patched("call", [(layer, functools.partial(_call, layer, least)) for layer in found])
 
 
 def convolve(x: Tensor, kernel: Tensor) -> Tensor:

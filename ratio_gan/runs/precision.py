@@ -1,7 +1,6 @@
 """Which arithmetic a run's networks use."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,9 +26,7 @@ def resolve(precision: str, space: Space, device: str = "auto") -> str:
 def _cpu_uses_bfloat16() -> bool:
     info = Path("/proc/cpuinfo")
     is_native = info.exists() and bool({"avx512_bf16", "amx_bf16"} & set(info.read_text().split()))
-    # Without oneDNN, TensorFlow's bfloat16 kernels are slow, and add up with errors of several per cent.
-    has_kernels = keras.backend.backend() == "tensorflow" and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
-    return is_native and has_kernels
+    return is_native and backend.HAS_CPU_BFLOAT16
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from ratio_gan.backend import cpu_kernels
 from ratio_gan.backend.common import Accelerator
 from ratio_gan.model.feed import draw
 from ratio_gan.runs import precision
-from tests.helpers import IMAGES, state
+from tests.helpers import IMAGES, python, state
 
 PIXELS = rg.spaces.Pixels((8, 8, 1))
 
@@ -119,9 +119,9 @@ def test_auto_precision_follows_the_hardware(device, expected, monkeypatch):
     assert [precision.resolve("auto", space) for space in (PIXELS, rg.spaces.Numbers((8,)))] == [expected, "float32"]
 
 
-def test_auto_precision_avoids_bfloat16_without_onednn(monkeypatch):
-    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
-    assert precision.resolve("auto", PIXELS) == "float32"
+def test_auto_precision_avoids_bfloat16_without_onednn():
+    code = "import ratio_gan as rg; from ratio_gan.runs.precision import *; print(resolve('auto', Pixels((8, 8, 1))))"
+    assert python(code, TF_ENABLE_ONEDNN_OPTS="0") == "float32\n"
 
 
 @pytest.mark.parametrize("name", ["mixed_bfloat16", "mixed_float16"])
