@@ -19,8 +19,10 @@ MAX_RECORD_BYTES = 1 << 28
 _END_BYTES = 4096
 
 
-def png_mark(content: bytes) -> bytes | None:
-    """`PICTURE` or `SAMPLE`, if these are the first bytes of a PNG file of ours."""
+def picture_mark(content: bytes) -> bytes | None:
+    """`PICTURE` or `SAMPLE`, if these are the first bytes of a PNG or GIF file of ours."""
+    if content.startswith(b"GIF8"):
+        return PICTURE if SIGNATURE in content[:1024] else None  # the comment follows the palette
     start = content[:64] if content.startswith(b"\x89PNG") else b""
     return next((mark for mark in (PICTURE, SAMPLE) if PNG_CHUNK + mark in start), None)
 
@@ -42,7 +44,7 @@ def is_own_file(path: Path) -> bool:
         return start[:10] == npy_header("", ())[:10]
     if path.suffix.lower() in (".parquet", ".onnx", ".tflite"):
         return SIGNATURE in start or SIGNATURE in end
-    return png_mark(start) is not None
+    return picture_mark(start) is not None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +91,7 @@ def is_sample(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as stream:
-        return png_mark(stream.read(_END_BYTES)) == SAMPLE
+        return picture_mark(stream.read(_END_BYTES)) == SAMPLE
 
 
 _VERSIONED = b'"format_version"'
@@ -98,7 +100,8 @@ RUN = FolderKind(
     "a run",
     "config.json",
     (_VERSIONED, b'"ratio_gan"'),
-    r"metrics\.jsonl|(outcome|fit)\.json|curves\.png|checkpoints|samples|tensorboard|saved_model|audit|report",
+    r"metrics\.jsonl|(outcome|fit)\.json|curves\.png|training\.gif"
+    r"|checkpoints|samples|tensorboard|saved_model|audit|report",
 )
 SWEEP = FolderKind("a sweep", "sweep.json", (_VERSIONED, b'"--equal"'), "report")
 AUDIT = FolderKind("an audit", "audit.json", (_VERSIONED, b'"critic_steps"'), r"audit\.png")

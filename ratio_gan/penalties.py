@@ -21,23 +21,36 @@ class Judge:
     """The discriminator as a penalty sees it.
 
     Attributes:
-        network: From samples, with any labels, to raw outputs.
+        network: From what it sees of samples, with any labels, to raw outputs: one for each, or a row of them.
         link: From raw outputs to D.
         samplewise: Whether each output is known to depend on its own sample alone.
         labels: For a conditional model, one for each pair of a real and a generated sample.
+        sees: From samples to what `network` takes, such as a frozen backbone's features.
     """
 
     network: Callable[[Any], Tensor]
     link: Callable[[Tensor], Tensor]
     samplewise: bool = False
     labels: Tensor | None = None
+    sees: Callable[[Tensor], Any] = lambda samples: samples
 
     def raw(self, samples: Tensor) -> Tensor:
-        return self.network(samples if self.labels is None else (samples, self.labels))
+        return self.raw_of_seen(self.sees(samples))
+
+    def raw_of_seen(self, seen: Any) -> Tensor:
+        return self.network(seen if self.labels is None else (seen, self.labels))
 
     def gradient(self, samples: Tensor, on: str = "link") -> Tensor:
-        """∇ₓ D(xᵢ) for each sample, or that of the `"raw"` output. It can be differentiated again."""
-        return backend.input_gradient(lambda x: self.link(self.raw(x)) if on == "link" else self.raw(x), samples)[1]
+        """∇ₓ D(xᵢ) for each sample, or that of the `"raw"` output. It can be differentiated again.
+
+        Of several outputs for a sample, it is the gradient of their mean.
+        """
+
+        def output(x: Tensor) -> Tensor:
+            found = self.link(self.raw(x)) if on == "link" else self.raw(x)
+            return ops.mean(found, axis=1) if ops.ndim(found) > 1 else found
+
+        return backend.input_gradient(output, samples)[1]
 
     def of_rows(self, rows: Tensor) -> Self:
         """The judge of a batch made of these rows of the present one."""

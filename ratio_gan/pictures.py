@@ -1,4 +1,4 @@
-"""Samples as pictures, and pictures as PNG files. Matplotlib is slow to import, so only plots do."""
+"""Samples as pictures, and pictures as PNG and GIF files. Matplotlib is slow to import, so only plots do."""
 
 import io
 import math
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 GAP, DPI = 2, 110
-_TRACES, _CHANNELS = 6, 4
+_TRACES, _CHANNELS, _PAIRS_IN_A_ROW = 6, 4, 4
 
 
 def png(picture: "Image.Image | Figure", mark: bytes = marks.PICTURE) -> bytes:
@@ -24,6 +24,28 @@ def png(picture: "Image.Image | Figure", mark: bytes = marks.PICTURE) -> bytes:
     chunks.add(marks.PNG_CHUNK, mark)
     (picture if isinstance(picture, Image.Image) else _rendered(picture)).save(stream, "PNG", pnginfo=chunks)
     return stream.getvalue()
+
+
+def gif(frames: Sequence[Image.Image], seconds: float, last_seconds: float | None = None) -> bytes:
+    """The content of a looping animation that has the program's mark. Each frame is shown for so many seconds."""
+    first, *rest = (frame.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE) for frame in frames)
+    stream, times = io.BytesIO(), [1000 * time for time in [seconds] * len(rest) + [last_seconds or seconds]]
+    first.save(stream, "GIF", save_all=True, append_images=rest, duration=times, loop=0, comment=marks.SIGNATURE)
+    return stream.getvalue()
+
+
+def pairs(first: np.ndarray, second: np.ndarray) -> Image.Image:
+    """A grid in which each of the first uint8 images stands left of its second, at the size of that."""
+    size, mode = second.shape[2:0:-1], "RGB" if max(first.shape[3], second.shape[3]) > 1 else "L"
+    both = [grid(one[None]).convert(mode).resize(size) for pair in zip(first, second, strict=True) for one in pair]
+    return grid(np.stack(both).reshape(len(both), *second.shape[1:3], -1), _PAIRS_IN_A_ROW * 2)
+
+
+def beside(left: Image.Image, right: Image.Image) -> Image.Image:
+    sheet = Image.new("RGB", (left.width + 4 * GAP + right.width, max(left.height, right.height)), "white")
+    sheet.paste(left)
+    sheet.paste(right, (sheet.width - right.width, 0))
+    return sheet
 
 
 def check_grid(count: int, shape: Sequence[int]) -> None:

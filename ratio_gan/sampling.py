@@ -15,6 +15,7 @@ from ratio_gan.spaces import Space
 
 BATCH = 128
 MAX_SEED = 2**31 - 1
+_MOST_TRUNCATION = 2
 
 
 class Sampler:
@@ -114,6 +115,14 @@ class Sampler:
             )
         return self.origin
 
+    def truncated(self, truncation: float) -> "Sampler":
+        """The same generator on noise that is so many times as large. Below 1, samples are safer and less varied."""
+        if not 0 <= truncation <= _MOST_TRUNCATION:
+            raise InputError(f"A truncation must be from 0 to {_MOST_TRUNCATION}, not {truncation}.")
+        if self.takes_origin:
+            raise InputError("This generator transforms origin samples, so there is no noise to truncate.")
+        return Truncated(self, truncation)
+
     def export(self, filepath: str | Path, format: str | None = None, *, overwrite: bool = False) -> None:
         """Writes it to load without this package: as `onnx` (.onnx), `litert` (.tflite) or else `saved_model`.
 
@@ -121,6 +130,23 @@ class Sampler:
         """
         exports = storage.exporter()
         exports.write(self, exports.destination(filepath, format, overwrite))
+
+
+class Truncated(Sampler):
+    """Takes standard normal noise as its generator does, so that seeds, interpolations and exports work alike."""
+
+    def __init__(self, generator: Any, truncation: float) -> None:
+        self.generator, self.truncation = generator, truncation
+        self.space, self.latent_shape, self.classes = generator.space, generator.latent_shape, generator.classes
+        self.step, self.variables = generator.step, generator.variables
+
+    def encoded(self, latent: Any) -> Any:
+        scaled = (self.truncation * latent[0], latent[1]) if self.classes else self.truncation * latent
+        return self.generator.encoded(scaled)
+
+    def generate(self, latent: Samples | Batch) -> np.ndarray:
+        inputs = self.encode_inputs(latent)
+        return self.generator.generate(inputs.with_values(self.truncation * inputs.values))
 
 
 def in_batches(function: Callable[[Any], Any], inputs: Batch | np.ndarray, size: int = BATCH) -> np.ndarray:
@@ -140,11 +166,20 @@ def interpolate(inputs: Batch, frames: int) -> Batch:
     The weights are a cosine and a sine, under which every frame is standard normal, as the ends are.
     Each path keeps the label that it starts with.
     """
+    return _paths(inputs, np.linspace(0, np.pi / 2, frames))
+
+
+def circles(inputs: Batch, frames: int) -> Batch:
+    """Closed paths, for an animation. The first quarter of each goes from one input to the next, as above."""
+    return _paths(inputs, np.linspace(0, 2 * np.pi, frames, endpoint=False))
+
+
+def _paths(inputs: Batch, angles: np.ndarray) -> Batch:
     latent = inputs.values
     if len(latent) < 2:
         raise InputError("An interpolation needs at least 2 samples to move between.")
-    limits.check_array((len(latent) - 1, frames, *latent.shape[1:]), 4, "The noise of this interpolation")
-    angle = np.linspace(0, np.pi / 2, frames).reshape(-1, *[1] * (latent.ndim - 1))
+    limits.check_array((len(latent) - 1, len(angles), *latent.shape[1:]), 4, "The noise of this interpolation")
+    angle = angles.reshape(-1, *[1] * (latent.ndim - 1))
     paths = np.cos(angle) * latent[:-1, None] + np.sin(angle) * latent[1:, None]
-    labels = None if inputs.labels is None else np.repeat(inputs.labels[:-1], frames)
+    labels = None if inputs.labels is None else np.repeat(inputs.labels[:-1], len(angles))
     return Batch(paths.reshape(-1, *latent.shape[1:]).astype(np.float32), labels)

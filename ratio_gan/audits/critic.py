@@ -110,7 +110,7 @@ class Critic:
     def _network(self, pool: SamplePool) -> keras.Model:
         shape = pool.space.shape
         if self.network:
-            inspection.check_discriminator(self.network, shape, "the samples", bool(pool.class_count))
+            inspection.check_critic(self.network, shape, "the samples", bool(pool.class_count))
             return self.network
         pair, width = _built_in(pool.space)
         if pair is not networks.dense:

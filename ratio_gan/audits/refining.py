@@ -15,6 +15,7 @@ from ratio_gan.audits.critic import Critic, SamplePool
 from ratio_gan.backend import Tensor
 from ratio_gan.backend.common import in_float32
 from ratio_gan.errors import InputError
+from ratio_gan.model import RatioGAN
 from ratio_gan.samples import Batch, Samples, digest
 
 
@@ -64,15 +65,15 @@ def refine(
 ) -> Refined:
     """Fits a critic between the generator and the real data, and returns a sampler that follows its advice.
 
-    By default the critic starts as the generator's own discriminator, if it has one. It learns more slowly than an
-    audit's: a sharper one picks the samples whose flaws are hard to see, not those that are missing.
+    By default the critic starts as the generator's own discriminator, if that has one output. It learns more slowly
+    than an audit's: a sharper one picks the samples whose flaws are hard to see, not those that are missing.
     `mirror` is for that default critic: see `Critic`.
     """
     limits.check_count(candidates, "The candidates for each sample", most=limits.CANDIDATES)
     if generator.takes_origin:
         raise InputError("This generator gives one sample for each origin sample, so there is nothing to choose from.")
     if critic is None:
-        own = getattr(generator, "discriminator", None)
+        own = generator.discriminator if isinstance(generator, RatioGAN) and generator.output_count == 1 else None
         critic = Critic(network=own, warm=True, learning_rate=2e-4) if own else Critic(learning_rate=5e-4)
         critic = dataclasses.replace(critic, mirror=mirror)
     return Refined(generator, _cached(critic, critic.pool(real, generator)), candidates)

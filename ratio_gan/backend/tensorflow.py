@@ -52,8 +52,8 @@ def vjp(function: Callable[[], Any], variables: Sequence[keras.Variable]) -> tup
 
 
 def input_gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
-    """`function(x)` and the gradient of its sum with respect to `x`, which can be differentiated again."""
-    x = tf.convert_to_tensor(x)
+    """`function(x)` and the gradient of its sum for `x`, a tensor or several. It can be differentiated again."""
+    x = tf.nest.map_structure(tf.convert_to_tensor, x)
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(x)
         value = function(x)

@@ -131,7 +131,7 @@ def _times(matrix: np.ndarray, x: Tensor, parts: int = 1) -> Tensor:
 def _has_form(layer: keras.Layer) -> bool:
     """Only in float32: bfloat16 would be 6% wrong."""
     return (
-        type(layer) in (keras.layers.Conv2D, keras.layers.Conv2DTranspose)
+        (type(layer) is keras.layers.Conv2D or _is_transposed(layer))
         and (layer.kernel_size, layer.strides) in (((4, 4), (2, 2)), ((3, 3), (1, 1)))
         and (layer.padding, layer.data_format, layer.dilation_rate) == ("same", "channels_last", (1, 1))
         and (layer.compute_dtype, getattr(layer, "groups", 1), getattr(layer, "output_padding", None))
@@ -139,8 +139,13 @@ def _has_form(layer: keras.Layer) -> bool:
     )
 
 
+def _is_transposed(layer: keras.Layer) -> bool:
+    """A subclass counts if it changes only where the kernel comes from."""
+    return isinstance(layer, keras.layers.Conv2DTranspose) and type(layer).call is keras.layers.Conv2DTranspose.call
+
+
 def _call(layer: Any, least: Least, inputs: Tensor) -> Tensor:
-    is_transposed, stride = isinstance(layer, keras.layers.Conv2DTranspose), layer.strides[0]
+    is_transposed, stride = _is_transposed(layer), layer.strides[0]
     if None not in tuple(inputs.shape):
         size = [side if is_transposed else math.ceil(side / stride) for side in inputs.shape[1:3]]
         if _Form(stride, *size).wins(inputs.shape[0], min(layer.kernel.shape[2:]), least):

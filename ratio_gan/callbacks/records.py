@@ -6,6 +6,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+from PIL import Image
 
 from ratio_gan import pictures
 from ratio_gan.callbacks import recording
@@ -60,7 +61,7 @@ class Log(keras.callbacks.Callback):
 class Previews(Periodic):
     """Draws the same seed's samples to `samples/` and `tensorboard/` in `run_dir`, a row to a class if any.
 
-    It also draws the untrained generator, and the last one if the fit is stopped.
+    It also draws the untrained generator, and the last one if the fit is stopped. An origin is drawn beside its result.
 
     Args:
         real: Numbers to draw behind the generated ones. Images do not use it.
@@ -91,12 +92,21 @@ class Previews(Periodic):
             self.act({})
 
     def act(self, logs: Logs) -> None:
-        space = self.model.space
-        real = self.real.subset(space.shown).values if self.real and isinstance(space, Numbers) else None
-        picture = space.picture(self.model.generate(self._inputs()), real)
+        picture = self._picture()
         path = self.run.samples / f"step-{self.model.step:09}.png"
         Destination(path, overwrite=True).write_bytes(pictures.png(picture))  # `marks.is_preview` knows it by name
         Events(self.run.tensorboard).image(self.model.step, "samples", picture)
+
+    def _picture(self) -> Image.Image:
+        space, origin_space, inputs = self.model.space, self.model.origin_space, self._inputs()
+        if isinstance(space, Pixels) and isinstance(origin_space, Pixels):
+            inputs = inputs[: space.shown // 2]
+            return pictures.pairs(origin_space.stored(inputs.values), self.model.stored(inputs))
+        real = self.real.subset(space.shown).values if self.real and isinstance(space, Numbers) else None
+        picture = space.picture(self.model.generate(inputs), real)
+        if origin_space is None:
+            return picture
+        return pictures.beside(origin_space.picture(inputs.values[: origin_space.shown]), picture)
 
     def _inputs(self) -> Batch:
         if not (self.model.classes and isinstance(self.model.space, Pixels)):

@@ -6,7 +6,16 @@ from typing import Any
 
 from ratio_gan import limits
 from ratio_gan.cli import quiet
-from ratio_gan.runs.settings import DATA_HELP, FEATURES_HELP, ORIGIN_HELP, REQUIRED, ReadingOptions, setting
+from ratio_gan.errors import InputError
+from ratio_gan.runs.settings import (
+    DATA_HELP,
+    FEATURES_HELP,
+    ORIGIN_HELP,
+    REQUIRED,
+    TRUNCATION_HELP,
+    ReadingOptions,
+    setting,
+)
 
 ABOUT = "Score a generator, or any set of samples, against real data."
 
@@ -19,6 +28,7 @@ class EvaluateFlags(ReadingOptions):
     count: int = setting(1000, "The most samples taken from either side.", at_least=2, at_most=limits.COUNT)
     features: str = setting("inception-v3", FEATURES_HELP)
     seed: int = setting(0, "The seed of a model's samples.", at_least=0)
+    truncation: float | None = setting(None, TRUNCATION_HELP, at_least=0, at_most=2)
     mirror: bool = setting(
         False, "Flip half of the real images. A run that was trained with --mirror gets this anyway."
     )
@@ -38,7 +48,10 @@ def run(flags: EvaluateFlags, given: Mapping[str, Any]) -> None:
 
     if is_model := loading.is_model(flags.generated):
         generated = loading.load_sampler(flags.generated, flags.origin)
+        generated = generated if flags.truncation is None else generated.truncated(flags.truncation)
         space, levels, mirror = generated.space, loading.levels(flags.generated), loading.is_mirrored(flags.generated)
+    elif flags.truncation is not None:
+        raise InputError(f"--truncation is for a model, and {flags.generated} is a set of samples.")
     else:
         dataset = read(flags.generated, flags.image_size, flags.space)
         generated, space, levels, mirror = dataset.samples, dataset.space, None, False

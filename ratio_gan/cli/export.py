@@ -6,13 +6,13 @@ from typing import Any
 
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
-from ratio_gan.runs.settings import REQUIRED, RefiningOptions, overwrite_setting, setting
+from ratio_gan.runs.settings import REQUIRED, SamplerOptions, overwrite_setting, setting
 
 ABOUT = "Write a run's averaged generator in a form that loads without this package."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportFlags(RefiningOptions):
+class ExportFlags(SamplerOptions):
     model: str = setting(REQUIRED, "A run folder or a .keras file.")
     out: str = setting(REQUIRED, "A folder for a SavedModel, an .onnx file or a .tflite file.")
     overwrite: bool = overwrite_setting()
@@ -29,7 +29,8 @@ def run(flags: ExportFlags, given: Mapping[str, Any]) -> None:
     model = loading.load_sampler(flags.model)
     if not isinstance(model, RatioGAN):
         raise InputError(f"{flags.model} is already an export. Give its run folder or .keras file.")
-    sampler = loading.refined(model, flags.model, flags)
+    sampler = loading.adjusted(model, flags.model, flags)
     with quiet.native_logs():
         exporter().write(sampler, out)
-    print(f"Wrote the {'refined ' if flags.refine else ''}generator of step {model.step:,} to {flags.out}")
+    kind = "truncated " * (flags.truncation is not None) + "refined " * bool(flags.refine)
+    print(f"Wrote the {kind}generator of step {model.step:,} to {flags.out}")

@@ -6,32 +6,35 @@ from typing import Any
 
 from ratio_gan import limits
 from ratio_gan.cli import quiet
+from ratio_gan.errors import InputError
 from ratio_gan.runs.settings import (
     MODEL_HELP,
     ORIGIN_HELP,
     REQUIRED,
-    RefiningOptions,
+    SamplerOptions,
     overwrite_setting,
     parse_seeds,
     setting,
 )
 
 ABOUT = "Draw samples from a trained generator."
+_ANIMATED, _FRAMES = 16, 15
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SampleFlags(RefiningOptions):
+class SampleFlags(SamplerOptions):
     exclusive = (
         ("seeds", "count"),
         ("seeds", "seed"),
         ("origin", "seed"),
         ("origin", "label"),
         ("origin", "seeds"),
+        ("origin", "truncation"),
         ("origin", "interpolate", "refine"),
     )
 
     model: str = setting(REQUIRED, MODEL_HELP)
-    out: str = setting("samples.png", "A .png for one picture, an .npy for an array, or a folder for PNG files.")
+    out: str = setting("samples.png", "A .png of all, a .gif in which they morph, an .npy, or a folder of PNG files.")
     overwrite: bool = overwrite_setting()
     count: int = setting(64, "How many samples.", at_least=1, at_most=limits.COUNT)
     seed: int = setting(0, "The same seed gives the same samples.", at_least=0)
@@ -39,7 +42,7 @@ class SampleFlags(RefiningOptions):
     label: str | None = setting(None, "For a conditional model: a class's name. By default, the data's mix of all.")
     origin: str | None = setting(None, ORIGIN_HELP + " All are transformed in order, or the first --count.")
     interpolate: int | None = setting(
-        None, "Frames from each sample to the next, both included: one row each.", at_least=2, at_most=limits.COUNT
+        None, "Frames from each sample to the next: a row of a .png, or 15 in a .gif.", at_least=2, at_most=limits.COUNT
     )
 
 
@@ -47,7 +50,7 @@ def run(flags: SampleFlags, given: Mapping[str, Any]) -> None:
     seeds = None if flags.seeds is None else parse_seeds(flags.seeds)
     quiet.import_keras()
     from ratio_gan import sampling
-    from ratio_gan.runs.loading import load_sampler, refined, sources
+    from ratio_gan.runs.loading import adjusted, load_sampler, sources
     from ratio_gan.samples import Batch
     from ratio_gan.spaces import Pixels
     from ratio_gan.storage import samples
@@ -55,12 +58,17 @@ def run(flags: SampleFlags, given: Mapping[str, Any]) -> None:
     out = samples.destination(flags.out, flags.overwrite, [*sources(flags.model), flags.origin, flags.data])
     model, names = load_sampler(flags.model, flags.origin), None
     label = None if flags.label is None else model.require_classes().index(flags.label)
-    count = len(seeds) if seeds else 8 if flags.interpolate and "count" not in given else flags.count
+    is_animated, frames = out.path.suffix == ".gif", flags.interpolate
+    if is_animated and (flags.origin or flags.refine):
+        raise InputError("An animation moves through the noise, so it goes with neither --origin nor --refine.")
+    count = len(seeds) if seeds else 8 if frames and "count" not in given else flags.count
+    if is_animated:  # the last sample is only somewhere to go
+        count, frames = len(seeds) if seeds else 1 + given.get("count", _ANIMATED), 4 * (frames or _FRAMES)
     if flags.origin:
         is_grid = out.path.suffix == ".png" and isinstance(model.space, Pixels)
         count = min(count, len(model.origin)) if is_grid or "count" in given else len(model.origin)
-    samples.check_fit(max(1, count - 1) * flags.interpolate if flags.interpolate else count, model.space, out)
-    model = refined(model, flags.model, flags)
+    samples.check_fit(max(1, count - 1) * frames if frames else count, model.space, out)
+    model = adjusted(model, flags.model, flags)
     if flags.origin:
         latent = Batch(model.require_origin()[:count])
     elif seeds:
@@ -68,8 +76,8 @@ def run(flags: SampleFlags, given: Mapping[str, Any]) -> None:
         names = [f"seed-{seed:06}" for seed in seeds]
     else:
         latent = model.inputs(count, flags.seed, label)
-    if flags.interpolate:
-        latent, names = sampling.interpolate(latent, flags.interpolate), None
+    if frames:
+        latent, names = (sampling.circles if is_animated else sampling.interpolate)(latent, frames), None
     made = model.stored(latent)
-    samples.write(made, model.space, out, names, columns=flags.interpolate)
+    samples.write(made, model.space, out, names, columns=frames)
     print(f"Wrote {len(made):,} samples to {out.path}")

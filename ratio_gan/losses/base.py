@@ -5,6 +5,7 @@ import inspect
 from typing import Any, ClassVar, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from ratio_gan import parts
@@ -81,6 +82,16 @@ class RatioLoss(parts.Part, keras.losses.Loss):
     def require_ratio(self) -> None:
         if not self.has_ratio:
             raise InputError(f"The {self} loss estimates no ratio. Use one that does, such as B2.")
+
+    def require_pairing(self) -> None:
+        """Relativistic pairing takes a loss that treats both sides alike, so that a difference of outputs suits it."""
+        raw = np.linspace(-3, 3, 13)
+        real, generated = np.asarray(self.phi(raw)), np.asarray(self.psi(-raw))
+        if not np.ptp(real - generated) <= 1e-4 * np.ptp(real):
+            raise InputError(
+                f"Relativistic pairing is not defined for {self}: it needs φ(a) = ψ(−a) in the raw output, up to a "
+                "constant. Use B2, CrossEntropy, Exponential, Hinge, Wasserstein or Monotone."
+            )
 
     def minimax(self, raw: Tensor) -> Tensor:
         """ψ(D): the generator's loss in the game itself."""

@@ -3,21 +3,33 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import safetensors.numpy
 
 from ratio_gan import backend, files, formats, progress, samples, spaces
 from ratio_gan.errors import InputError, unknown
-from ratio_gan.metrics import inception
+from ratio_gan.metrics import dinov2, inception
+from ratio_gan.networks.pretrained import Published
 from ratio_gan.networks.stored import open_model
 
-REPOSITORY = "timm/inception_v3.tv_in1k"
-REVISION = "393d84cc85c467d8fbc0dc81a65c04e87a32572c"
-WEIGHTS_SHA256 = "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb"
+_REMEDIES = "pass --features {}:PATH, or train without scores: --eval_samples 0"
+PUBLISHED = {
+    "inception-v3": Published(
+        "timm/inception_v3.tv_in1k",
+        "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+        "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
+        _REMEDIES.format("inception-v3"),
+    ),
+    "dinov2": Published(
+        "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        _REMEDIES.format("dinov2"),
+    ),
+}
 TFGAN_MODULE = "https://tfhub.dev/tensorflow/tfgan/eval/inception/1"
 
 
@@ -71,7 +83,7 @@ Features: TypeAlias = str | FeatureNetwork | Callable[[np.ndarray], Any]
 
 
 def feature_network(features: Features = "inception-v3") -> FeatureNetwork:
-    """`inception-v3`, `inception-2015`, either with `:PATH` to local weights, `keras:FILE`, or any callable."""
+    """`inception-v3`, `dinov2` or `inception-2015`, with any `:PATH` to local weights; `keras:FILE`; or a callable."""
     if isinstance(features, FeatureNetwork):
         return features
     if callable(features):
@@ -79,43 +91,34 @@ def feature_network(features: Features = "inception-v3") -> FeatureNetwork:
         return FeatureNetwork(f"custom:{name}", features)
     name, _, path = features.partition(":")
     if name not in _LOADERS:
-        raise unknown("feature network", name, ["inception-v3", "inception-2015", "keras:FILE"])
+        raise unknown("feature network", name, [*PUBLISHED, "inception-2015", "keras:FILE"])
     if path and not Path(path).expanduser().exists():
         raise InputError(f"The weights for {name} are not at {path}.")
     return _LOADERS[name](Path(path).expanduser() if path else None)
 
 
-def _inception_v3(path: Path | None) -> FeatureNetwork:
-    path = path or _download_inception_v3()
-    return _build_inception_v3(path, files.file_digest(path))
+def _published(name: str, path: Path | None) -> FeatureNetwork:
+    path = path or PUBLISHED[name].download()
+    return _built(name, path, files.file_digest(path))
 
 
-@functools.lru_cache(maxsize=1)
-def _build_inception_v3(path: Path, fingerprint: str) -> FeatureNetwork:
-    try:
-        network = inception.inception_v3(safetensors.numpy.load_file(path))
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise InputError(f"{path} is not the model.safetensors of {REPOSITORY}: {error}") from error
-
-    def features(images: backend.Tensor) -> backend.Tensor:
-        return network(inception.preprocess(images))
-
+@functools.lru_cache(maxsize=len(PUBLISHED))
+def _built(name: str, path: Path, fingerprint: str) -> FeatureNetwork:
+    with PUBLISHED[name].opened(path) as weights:
+        function = (_dinov2 if name == "dinov2" else _inception)(weights)
     # Other weights give other scores, so they get another name.
-    name = "inception-v3" if fingerprint == WEIGHTS_SHA256 else f"inception-v3@{fingerprint[:8]}"
-    return FeatureNetwork(name, backend.compiled(features, network.variables), fingerprint)
+    return FeatureNetwork(name + f"@{fingerprint[:8]}" * (fingerprint != PUBLISHED[name].sha256), function, fingerprint)
 
 
-def _download_inception_v3() -> Path:
-    import huggingface_hub
+def _inception(weights: Mapping[str, np.ndarray]) -> Callable[[np.ndarray], Any]:
+    network = inception.inception_v3(weights)
+    return backend.compiled(lambda images: network(inception.preprocess(images)), network.variables)
 
-    try:
-        return Path(huggingface_hub.hf_hub_download(REPOSITORY, "model.safetensors", revision=REVISION))
-    except Exception as error:  # each HTTP client has errors of its own
-        raise InputError(
-            f"The inception-v3 weights are not cached and could not be downloaded ({type(error).__name__}). "
-            f"Fetch https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/model.safetensors elsewhere and pass "
-            "--features inception-v3:PATH, or train without scores: --eval_samples 0."
-        ) from error
+
+def _dinov2(weights: Mapping[str, np.ndarray]) -> Callable[[np.ndarray], Any]:
+    network = dinov2.dinov2(weights)
+    compiled = backend.compiled(network, network.variables)
+    return lambda images: compiled(dinov2.preprocess(images))
 
 
 def _inception_2015(folder: Path | None) -> FeatureNetwork:
@@ -149,4 +152,8 @@ def _keras(path: Path | None) -> FeatureNetwork:
     return FeatureNetwork(f"keras:{network.name}@{fingerprint[:8]}", features, fingerprint)
 
 
-_LOADERS = {"inception-v3": _inception_v3, "inception-2015": _inception_2015, "keras": _keras}
+_LOADERS = {
+    **{name: functools.partial(_published, name) for name in PUBLISHED},
+    "inception-2015": _inception_2015,
+    "keras": _keras,
+}

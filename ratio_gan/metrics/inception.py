@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import keras
 import numpy as np
-from keras import layers, ops
+from keras import ops
 
 from ratio_gan.backend import Tensor
+from ratio_gan.networks.pretrained import convolved, folded
 
 SIDE = 299
 _EPSILON = 1e-3  # of batch normalisation
@@ -19,22 +20,8 @@ def inception_v3(weights: Mapping[str, np.ndarray]) -> keras.Model:
     """
 
     def conv(x: Tensor, name: str, strides: int = 1, padding: str = "same") -> Tensor:
-        # Batch normalisation is a fixed affine map here, so it is folded into the convolution.
-        scale = weights[f"{name}.bn.weight"] / np.sqrt(weights[f"{name}.bn.running_var"] + _EPSILON)
-        bias = weights[f"{name}.bn.bias"] - scale * weights[f"{name}.bn.running_mean"]
-        kernel = weights[f"{name}.conv.weight"].transpose(2, 3, 1, 0) * scale
-        layer = layers.Conv2D(
-            len(bias),
-            kernel.shape[:2],
-            strides,
-            padding,
-            activation="relu",
-            kernel_initializer="zeros",
-            dtype="float32",
-        )
-        x = layer(x)
-        layer.set_weights([kernel, bias])
-        return x
+        kernel, bias = folded(weights, f"{name}.conv", f"{name}.bn", _EPSILON)
+        return convolved(x, kernel, bias, strides=strides, padding=padding, activation="relu", dtype="float32")
 
     def chain(x: Tensor, stem: str, length: int, halve: bool = False) -> Tensor:
         for index in range(1, length + 1):

@@ -5,7 +5,7 @@ import functools
 import json
 import types
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
@@ -22,7 +22,7 @@ from ratio_gan.model.feed import Draw
 from ratio_gan.model.fittable import Fittable
 from ratio_gan.model.inference import Guess
 from ratio_gan.model.update import Contest, Terms, Update, own_losses
-from ratio_gan.networks import inspection, probe
+from ratio_gan.networks import inspection, probe, staged
 from ratio_gan.networks.average import Average
 from ratio_gan.samples import Batch, Samples
 from ratio_gan.sampling import Sampler, check_seed, in_batches
@@ -36,6 +36,14 @@ _REFUSED = {
 }
 
 
+class _Made(NamedTuple):
+    """Generated samples, what the discriminator sees of them, and what the generator's own regularisers ask for."""
+
+    samples: Tensor
+    seen: Any
+    regularisers: Tensor
+
+
 @keras.saving.register_keras_serializable("ratio_gan")
 class RatioGAN(Sampler, Fittable):
     """min_G max_D E_f[φ(D(x))] + E_g[ψ(D(y))] − penalty, for any two Keras models.
@@ -44,7 +52,7 @@ class RatioGAN(Sampler, Fittable):
 
     Args:
         generator: From standard normal noise to samples.
-        discriminator: From samples to one linear unit, the raw output.
+        discriminator: From samples to one linear unit, the raw output, or to several, each of which plays the game.
         latent_shape: The shape of one noise input, where the generator does not declare it.
         space: What a sample is. By default that follows from the generator and the first data that it is given.
         classes: For networks that take a label as their second input: a data set's `classes`, or their number.
@@ -82,7 +90,8 @@ class RatioGAN(Sampler, Fittable):
             latent_shape = self.origin_space.shape if latent_shape is None else latent_shape
         declared = inspection.declared_input(generator) if latent_shape is None else latent_shape
         self.latent_shape = tuple(np.atleast_1d(declared).tolist())
-        shape = inspection.sample_shape(generator, discriminator, self.latent_shape, bool(classes))
+        shape = inspection.sample_shape(generator, self.latent_shape, bool(classes))
+        self.output_count = inspection.check_discriminator(discriminator, shape, "generated samples", bool(classes))
         inspection.check_classes((generator, discriminator), len(self.classes or ()))
 
         self.average = Average(generator, average_decay)
@@ -121,6 +130,7 @@ class RatioGAN(Sampler, Fittable):
         discriminator_optimizer: str | keras.Optimizer | None = None,
         generator_objective: str = presets.BASE["generator_objective"],
         discriminator_steps: int = 1,
+        relativistic: bool = False,
         **kwargs: Any,
     ) -> None:
         """Chooses the game and how it is played. The defaults are those of `ratio-gan train` for such samples.
@@ -130,6 +140,7 @@ class RatioGAN(Sampler, Fittable):
             penalty: The discriminator's regulariser, its name, a list of them to add up, or None.
             generator_objective: `"minimax"` minimises E_g[ψ]; `"non_saturating"` maximises E_g[φ].
             discriminator_steps: Discriminator updates per generator update, each on a real batch of its own.
+            relativistic: Whether the loss takes the difference between a generated and a real sample's raw outputs.
             **kwargs: Keras's `jit_compile`, `run_eagerly`, `steps_per_execution` and `auto_scale_loss`.
         """
         for name, reason in _REFUSED.items():
@@ -141,12 +152,14 @@ class RatioGAN(Sampler, Fittable):
         self.replicas.check_compiler(kwargs.get("jit_compile", "auto"))
         preset = presets.default(self.space)
         loss, penalty = losses.get(loss), penalties.get(penalty, weight=preset["penalty_weight"])
+        if relativistic:
+            loss.require_pairing()
         networks, scales = (self.generator, self.discriminator), kwargs.get("auto_scale_loss", True)
         with self.replicas.scope():
             chosen = [given or optimizers.adam(preset) for given in (generator_optimizer, discriminator_optimizer)]
             first, second = (optimizers.prepare(*pair, scales) for pair in zip(chosen, networks, strict=True))
             super().compile(optimizer=optimizers.OptimizerPair(first, second, networks), **kwargs)
-        self.loss, self.penalty = loss, penalty
+        self.loss, self.penalty, self.relativistic = loss, penalty, relativistic
         self.generator_objective, self.discriminator_steps = generator_objective, discriminator_steps
         self._execution = types.SimpleNamespace(**kwargs)
         if self.samplewise is None:
@@ -165,40 +178,47 @@ class RatioGAN(Sampler, Fittable):
     def train_step(self, draws: Sequence[Draw]) -> dict[str, Tensor]:
         """One discriminator update for each draw, then one generator update."""
         for draw in draws:
-            generate = functools.partial(self._generated, draw)
-            (generated, regularisers), pullback = backend.vjp(generate, self.generator.trainable_weights)
-            contest = Contest(self._augmented(self._real(draw), draw.changes[:, 0]), generated, draw.mix)
-            terms = self._update()(self._judge(draw, training=True), contest)
+            judge = self._judge(draw, training=True)
+            generate = functools.partial(self._generated, draw, judge)
+            made, pullback = backend.vjp(generate, self.generator.trainable_weights)
+            real = self._augmented(self._real(draw), draw.changes[:, 0])
+            contest = Contest(real, made.samples, draw.mix, seen=(judge.sees(real), made.seen))
+            terms = self._update()(judge, contest)
             if self.augmentation:
                 self.augmentation.adapt(terms.on_real, terms.on_generated)
 
-        # The last generator pass serves again, now against the updated discriminator.
-        objective = functools.partial(self._generator_loss, self._judge(draw, training=True))
-        generator_loss, direction = backend.input_gradient(objective, generated)
+        # The last pass of the generator, and of any frozen backbone, serves again against the updated discriminator.
+        objective = functools.partial(self._generator_loss, judge, contest.seen[0])
+        generator_loss, direction = backend.input_gradient(objective, made.seen)
         scale = self.optimizer.generator.scale_loss(ops.ones(()))
-        backend.apply(self.optimizer.generator, pullback((scale * direction, scale)), self.generator.trainable_weights)
+        direction = keras.tree.map_structure(
+            lambda part: ops.cast(scale * ops.cast(part, "float32"), part.dtype), direction
+        )
+        gradients = pullback(_Made(ops.zeros_like(made.samples), direction, scale))
+        backend.apply(self.optimizer.generator, gradients, self.generator.trainable_weights)
 
         self.average.update(self._step)
         self._step.assign_add(1)
         # Workers can average only tensors that are placed on a device, which a bare read is not.
         strength = [1.0 * self.augmentation.strength] if self.augmentation else []
-        return self._record([*_logs(terms, generator_loss + regularisers).values(), *strength])
+        return self._record([*_logs(terms, generator_loss + made.regularisers).values(), *strength])
 
     def test_step(self, draw: Draw) -> dict[str, Tensor]:
         """The training losses on held-out data, with no augmentation and no update."""
         with backend.frozen():
-            (generated, regularisers), judge = self._generated(draw, training=False), self._judge(draw, training=False)
-            terms = self._update().terms(judge, Contest(self._real(draw), generated, draw.mix))
-            return _logs(terms, self._generator_loss(judge, generated) + regularisers)
+            judge, real = self._judge(draw, training=False), self._real(draw)
+            made, seen = self._generated(draw, judge, training=False), judge.sees(real)
+            terms = self._update().terms(judge, Contest(real, made.samples, draw.mix, seen=(seen, made.seen)))
+            return _logs(terms, self._generator_loss(judge, seen, made.seen) + made.regularisers)
 
     def _update(self) -> Update:
-        return Update(self.discriminator, self.loss, self.penalty, self.optimizer.discriminator)
+        return Update(self.discriminator, self.loss, self.penalty, self.optimizer.discriminator, self.relativistic)
 
-    def _generated(self, draw: Draw, training: bool = True) -> tuple[Tensor, Tensor]:
-        """Samples as the discriminator sees them, and what the generator's own regularisers ask for."""
+    def _generated(self, draw: Draw, judge: penalties.Judge, training: bool = True) -> _Made:
         inputs = (draw.latent, draw.labels) if self.classes else draw.latent
         samples = ops.cast(self.generator(inputs, training=training), "float32")
-        return self._augmented(samples, draw.changes[:, 1]) if training else samples, own_losses(self.generator)
+        samples = self._augmented(samples, draw.changes[:, 1]) if training else samples
+        return _Made(ops.stop_gradient(samples), judge.sees(samples), own_losses(self.generator))
 
     def _real(self, draw: Draw) -> Tensor:
         if "float" in keras.backend.standardize_dtype(draw.real.dtype):
@@ -214,15 +234,20 @@ class RatioGAN(Sampler, Fittable):
             return 2 * self.augmentation((samples + 1) / 2, changes) - 1
         return self.augmentation(samples, changes)
 
-    def _raw(self, samples: Any, training: bool) -> Tensor:
-        return ops.reshape(ops.cast(self.discriminator(samples, training=training), "float32"), (-1,))
+    def _raw(self, network: keras.Model, inputs: Any, training: bool) -> Tensor:
+        raw = ops.cast(network(inputs, training=training), "float32")
+        return ops.reshape(raw, (-1, self.output_count) if self.output_count > 1 else (-1,))
 
     def _judge(self, draw: Draw, training: bool) -> penalties.Judge:
-        network = functools.partial(self._raw, training=training)
-        return penalties.Judge(network, self.loss.link, bool(self.samplewise), draw.labels if self.classes else None)
+        (sees, heads), labels = staged.split(self.discriminator), draw.labels if self.classes else None
+        network = functools.partial(self._raw, heads, training=training)
+        return penalties.Judge(network, self.loss.link, bool(self.samplewise), labels, sees)
 
-    def _generator_loss(self, judge: penalties.Judge, generated: Tensor) -> Tensor:
-        return ops.mean(getattr(self.loss, self.generator_objective)(judge.raw(generated)))
+    def _generator_loss(self, judge: penalties.Judge, real: Any, generated: Any) -> Tensor:
+        """Of samples as the judge sees them."""
+        raw = judge.raw_of_seen(generated)
+        raw = raw - judge.raw_of_seen(real) if self.relativistic else raw
+        return ops.mean(getattr(self.loss, self.generator_objective)(raw))
 
     def call(self, latent: Any) -> Tensor:
         """The averaged generator's samples."""
@@ -243,7 +268,7 @@ class RatioGAN(Sampler, Fittable):
 
     def _discriminate(self, samples: Any) -> Tensor:
         with backend.frozen():
-            return self._raw(samples, training=False)
+            return self._raw(self.discriminator, samples, training=False)
 
     def generate(self, latent: Samples | Batch, averaged: bool = True) -> np.ndarray:
         """The samples for these inputs; with `averaged=False`, from the generator that is being trained."""
@@ -251,7 +276,7 @@ class RatioGAN(Sampler, Fittable):
         return self.space.decode(in_batches(lambda part: graph(part.plain), self.encode_inputs(latent)))
 
     def discriminate(self, samples: Samples | Batch) -> np.ndarray:
-        """The discriminator's raw output for each sample, as the loss's methods take it."""
+        """The discriminator's raw output for each sample, or a row of them, as the loss's methods take it."""
         return in_batches(lambda part: self._graphs.discriminate(part.plain), self.encode_samples(samples))
 
     def get_config(self) -> dict[str, Any]:
@@ -302,9 +327,8 @@ class RatioGAN(Sampler, Fittable):
             return {}
         for part in (self.loss, *self.penalty.terms()):
             part.require_saveable()
-        config = {
-            name: getattr(self, name) for name in ("loss", "penalty", "generator_objective", "discriminator_steps")
-        }
+        names = ("loss", "penalty", "generator_objective", "discriminator_steps", "relativistic")
+        config = {name: getattr(self, name) for name in names}
         config["generator_optimizer"], config["discriminator_optimizer"] = self.optimizer.optimizers
         return keras.saving.serialize_keras_object(config | vars(self._execution))
 

@@ -18,12 +18,14 @@ class Contest(NamedTuple):
     Attributes:
         mix: Uniform weights between the two, shaped to broadcast, for a penalty.
         generated_labels: Where they are not the judge's, which are the real samples'.
+        seen: What the judge sees of the real and of the generated samples, where that is already known.
     """
 
     real: Tensor
     generated: Tensor
     mix: Tensor = None
     generated_labels: Any = None
+    seen: tuple[Any, Any] | None = None
 
 
 class Terms(NamedTuple):
@@ -37,12 +39,16 @@ class Terms(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Update:
-    """One step of `network` up J = E_f[φ(D(x))] + E_g[ψ(D(y))], less the penalty."""
+    """One step of `network` up J = E_f[φ(D(x))] + E_g[ψ(D(y))], less the penalty.
+
+    A `relativistic` game has J = E ψ(a(y) − a(x)) instead, over pairs of a real and a generated sample.
+    """
 
     network: keras.Model
     loss: RatioLoss
     penalty: Penalty
     optimizer: keras.Optimizer
+    relativistic: bool = False
 
     def __call__(self, judge: Judge, contest: Contest) -> Terms:
         """`judge` calls the network. The terms are those before the step."""
@@ -54,18 +60,20 @@ class Update:
         return terms
 
     def terms(self, judge: Judge, contest: Contest) -> Terms:
-        real, generated = contest.real, contest.generated
+        real, generated = contest.seen or (judge.sees(contest.real), judge.sees(contest.generated))
         other_labels = judge.labels if contest.generated_labels is None else contest.generated_labels
         if judge.samplewise:  # one pass is cheaper than two
-            labels = None if judge.labels is None else keras.tree.map_structure(_joined, judge.labels, other_labels)
-            on_real, on_generated = ops.split(
-                dataclasses.replace(judge, labels=labels).raw(_joined(real, generated)), 2
-            )
+            both = dataclasses.replace(judge, labels=_joined(judge.labels, other_labels))
+            on_real, on_generated = ops.split(both.raw_of_seen(_joined(real, generated)), 2)
         else:
-            on_real, on_generated = judge.raw(real), dataclasses.replace(judge, labels=other_labels).raw(generated)
-        value = ops.mean(self.loss.phi(on_real)) + ops.mean(self.loss.psi(on_generated))
+            other = dataclasses.replace(judge, labels=other_labels)
+            on_real, on_generated = judge.raw_of_seen(real), other.raw_of_seen(generated)
+        if self.relativistic:
+            value = ops.mean(self.loss.psi(on_generated - on_real))
+        else:
+            value = ops.mean(self.loss.phi(on_real)) + ops.mean(self.loss.psi(on_generated))
         own = own_losses(self.network)
-        penalty = ops.mean(ops.cast(self.penalty(judge, real, generated, contest.mix), "float32"))
+        penalty = ops.mean(ops.cast(self.penalty(judge, contest.real, contest.generated, contest.mix), "float32"))
         return Terms(-value, penalty + own, ops.stop_gradient(on_real), ops.stop_gradient(on_generated))
 
 
@@ -74,5 +82,5 @@ def own_losses(network: keras.Model) -> Tensor:
     return sum((ops.cast(ops.sum(term), "float32") for term in network.losses), ops.zeros(()))
 
 
-def _joined(first: Tensor, second: Tensor) -> Tensor:
-    return ops.concatenate([first, second])
+def _joined(first: Any, second: Any) -> Any:
+    return None if first is None else keras.tree.map_structure(lambda *sides: ops.concatenate(sides), first, second)

@@ -36,14 +36,14 @@ def dcgan(
         batch_norm: Whether to normalise before each of the generator's ReLUs. The paper does not.
         spectral_norm: Whether to put each of the discriminator's layers in `SpectralNorm`.
     """
-    _check(shape, DCGAN_SIDE, "dcgan")
-    limits.check_weights((latent_dim + 2 * classes) * math.prod(_size(shape, 3)) * 4 * width + 320 * width**2)
+    check_shape(shape, DCGAN_SIDE, "dcgan")
+    limits.check_weights((latent_dim + 2 * classes) * math.prod(size(shape, 3)) * 4 * width + 320 * width**2)
     latent, image = Inputs((latent_dim,), "latent", classes), Inputs(shape, "image", classes)
-    x = _first_grid(latent, _size(shape, 3), 4 * width)
+    x = first_grid(latent, size(shape, 3), 4 * width)
     for level, channels in ((2, 2 * width), (1, width), (0, shape[2])):
-        x = _cropped(_doubling(channels)(_activated(x, batch_norm)), _size(shape, level))
+        x = cropped(_doubling(channels)(_activated(x, batch_norm)), size(shape, level))
     raw = image.score(encode(image.x, width, spectral_norm), spectral_norm)
-    return latent.model(_pixels(x), "generator"), image.discriminator(raw)
+    return latent.model(pixels(x), "generator"), image.discriminator(raw)
 
 
 def resnet(
@@ -60,19 +60,19 @@ def resnet(
     Channels double at each halving, up to 8 × `width`. The discriminator has no batch statistics, so its output is a
     function of one sample, as a likelihood ratio is. No hidden layer is at the image's own size, which costs the most.
     """
-    _check(shape, RESNET_SIDE, "resnet")
-    levels = max(1, math.ceil(math.log2(max(shape[:2]) / _SMALLEST_SIDE)))
+    check_shape(shape, RESNET_SIDE, "resnet")
+    levels = halvings(shape)
     widths = [width * min(2**level, _MOST_WIDENING) for level in range(levels)]
     blocks = sum(34 * narrow * wide + 18 * wide**2 for narrow, wide in itertools.pairwise(widths))
-    limits.check_weights((latent_dim + 2 * classes) * math.prod(_size(shape, levels)) * widths[-1] + blocks)
+    limits.check_weights((latent_dim + 2 * classes) * math.prod(size(shape, levels)) * widths[-1] + blocks)
     latent, image = Inputs((latent_dim,), "latent", classes), Inputs(shape, "image", classes)
 
-    x = _first_grid(latent, _size(shape, levels), widths[-1])
+    x = first_grid(latent, size(shape, levels), widths[-1])
     for level in range(levels - 1, 0, -1):
-        x = _cropped(_block_up(x, widths[level - 1], batch_norm), _size(shape, level))
-    generated = _pixels(_cropped(_doubling(shape[2])(_activated(x, batch_norm)), shape))
+        x = cropped(_block_up(x, widths[level - 1], batch_norm), size(shape, level))
+    generated = pixels(cropped(_doubling(shape[2])(_activated(x, batch_norm)), shape))
 
-    x = _halving(width, spectral_norm)(layers.Rescaling(2.0, -1.0)(image.x))
+    x = halving(width, spectral_norm)(layers.Rescaling(2.0, -1.0)(image.x))
     for channels in widths[1:]:
         x = _block_down(x, channels, spectral_norm)
     raw = image.score(layers.Flatten()(layers.LeakyReLU(LEAK)(x)), spectral_norm)
@@ -83,7 +83,7 @@ def encode(image: KerasTensor, width: int, spectral: bool = False) -> KerasTenso
     """The features of the paper's discriminator."""
     x = layers.Rescaling(2.0, -1.0)(image)
     for channels in (width, 2 * width, 4 * width):
-        x = layers.LeakyReLU(LEAK)(_halving(channels, spectral)(x))
+        x = layers.LeakyReLU(LEAK)(halving(channels, spectral)(x))
     return layers.Flatten()(x)
 
 
@@ -95,16 +95,16 @@ def _block_up(x: KerasTensor, channels: int, batch_norm: bool) -> KerasTensor:
 
 def _block_down(x: KerasTensor, channels: int, spectral: bool) -> KerasTensor:
     skip = normed(layers.Conv2D(channels, 1, use_bias=False), spectral)(layers.AveragePooling2D(2, padding="same")(x))
-    x = _halving(channels, spectral)(layers.LeakyReLU(LEAK)(x))
+    x = halving(channels, spectral)(layers.LeakyReLU(LEAK)(x))
     x = normed(layers.Conv2D(channels, 3, padding="same"), spectral)(layers.LeakyReLU(LEAK)(x))
     return layers.Add()([skip, x])
 
 
-def _first_grid(latent: Inputs, size: Sequence[int], channels: int) -> KerasTensor:
+def first_grid(latent: Inputs, size: Sequence[int], channels: int) -> KerasTensor:
     return layers.Reshape((*size, channels))(latent.shifted(layers.Dense(math.prod(size) * channels)(latent.x)))
 
 
-def _halving(channels: int, spectral: bool) -> keras.Layer:
+def halving(channels: int, spectral: bool) -> keras.Layer:
     return normed(layers.Conv2D(channels, 4, strides=2, padding="same"), spectral)
 
 
@@ -116,21 +116,26 @@ def _activated(x: KerasTensor, batch_norm: bool) -> KerasTensor:
     return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x) if batch_norm else x)
 
 
-def _cropped(x: KerasTensor, size: Sequence[int]) -> KerasTensor:
+def cropped(x: KerasTensor, size: Sequence[int]) -> KerasTensor:
     """Doubling overshoots an odd side by one."""
     rows, columns = size[0] % 2, size[1] % 2
     return layers.Cropping2D(((0, rows), (0, columns)))(x) if rows or columns else x
 
 
-def _pixels(x: KerasTensor) -> KerasTensor:
+def pixels(x: KerasTensor) -> KerasTensor:
     return layers.Activation("sigmoid", dtype="float32")(x)
 
 
-def _size(shape: Sequence[int], halvings: int) -> list[int]:
-    return [math.ceil(side / 2**halvings) for side in shape[:2]]
+def halvings(shape: Sequence[int]) -> int:
+    """From an image down to at most 4×4."""
+    return max(1, math.ceil(math.log2(max(shape[:2]) / _SMALLEST_SIDE)))
 
 
-def _check(shape: Sequence[int], largest: int, name: str) -> None:
+def size(shape: Sequence[int], level: int) -> list[int]:
+    return [math.ceil(side / 2**level) for side in shape[:2]]
+
+
+def check_shape(shape: Sequence[int], largest: int, name: str) -> None:
     if len(shape) != 3 or max(shape[:2]) > largest:
         raise InputError(
             f"The {name} networks take (height, width, channels) of up to {largest} px a side, not {tuple(shape)}. "

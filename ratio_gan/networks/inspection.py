@@ -1,5 +1,6 @@
 """What can be told about a user's networks by looking at them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,29 +15,32 @@ _RESHAPING = (layers.Flatten, layers.Reshape, layers.Identity)
 _ACTIVATIONS = (layers.ReLU, layers.LeakyReLU, layers.PReLU, layers.ELU, layers.Softmax)
 
 
-def sample_shape(
-    generator: keras.Model, discriminator: keras.Model, latent_shape: Sequence[int], labelled: bool
-) -> tuple[int, ...]:
-    """Builds both networks, checks that they fit together, and returns the shape of one sample."""
+def sample_shape(generator: keras.Model, latent_shape: Sequence[int], labelled: bool) -> tuple[int, ...]:
+    """Builds the generator, and returns the shape of one sample."""
     _check_labels(generator, "generator", labelled)
-    shape = tuple(generator(_symbolic(latent_shape, labelled)).shape[1:])
-    check_discriminator(discriminator, shape, "the generator's samples", labelled)
-    return shape
+    return tuple(generator(_symbolic(latent_shape, labelled)).shape[1:])
 
 
-def check_discriminator(discriminator: keras.Model, shape: Sequence[int], inputs: str, labelled: bool = False) -> None:
+def check_critic(network: keras.Model, shape: Sequence[int], inputs: str, labelled: bool = False) -> None:
+    if (count := check_discriminator(network, shape, inputs, labelled)) != 1:
+        raise InputError(f"The network must give one number per sample, not {count}.")
+
+
+def check_discriminator(discriminator: keras.Model, shape: Sequence[int], inputs: str, labelled: bool = False) -> int:
+    """Returns how many raw outputs it gives for a sample."""
     _check_labels(discriminator, "discriminator", labelled)
     if name := final_activation(discriminator):
         raise InputError(
-            f"The discriminator ends in {name}. Remove it: the last layer must be one linear unit, "
+            f"The discriminator ends in {name}. Remove it: the last layer must be linear, "
             "because each loss applies its own link."
         )
     try:
         raw = discriminator(_symbolic(shape, labelled))
     except ValueError as error:
         raise InputError(f"The discriminator does not take {inputs} {shape}: {error}") from error
-    if any(side != 1 for side in raw.shape[1:]):
-        raise InputError(f"The discriminator must give one number per sample, not shape {tuple(raw.shape[1:])}.")
+    if not isinstance(raw, keras.KerasTensor) or None in raw.shape[1:]:
+        raise InputError("The discriminator must give one tensor of fixed shape. Flatten and join several outputs.")
+    return math.prod(raw.shape[1:])
 
 
 def check_classes(networks: Sequence[keras.Model], count: int) -> None:

@@ -27,7 +27,8 @@ def is_samplewise(network: keras.Model, shape: Sequence[int], classes: int = 0) 
     seeds = [variable for variable in network.variables if id(variable) not in kept]
 
     def outputs(values: Tensor, rows: slice = slice(None)) -> Tensor:
-        return ops.reshape(network((values, labels[rows]) if classes else values, training=True), (-1,))
+        raw = network((values, labels[rows]) if classes else values, training=True)
+        return ops.mean(ops.reshape(raw, (len(x[rows]), -1)), axis=1)
 
     def trial(rows: slice) -> tuple[np.ndarray, float, bool]:
         """The outputs for these rows, what the network's own regularisers ask for, and whether it drew noise."""

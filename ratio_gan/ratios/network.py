@@ -69,7 +69,7 @@ def inputs(rows: Rows, version_1: Sequence[dict[str, Any]] | None = None) -> np.
 
 def fit(network: keras.Model, rows: Rows, pool: Pool, loss: Any, max_steps: int, seed: int) -> ensemble.Fitted:
     x = inputs(rows)
-    inspection.check_discriminator(network, x.shape[1:], "the table's rows")
+    inspection.check_critic(network, x.shape[1:], "the table's rows")
     with copies.seeded(seed):
         members = copies.side_by_side(network, x.shape[1:], pool.fold_count, "network")
     fitter = Fitter(

@@ -15,7 +15,12 @@ from ratio_gan.runs import precision
 from ratio_gan.runs.settings import Settings, Shared
 from ratio_gan.sampling import check_seed
 
-NETWORK_SETTINGS = ("latent_dim", "width", "batch_norm", "spectral_norm")
+NETWORK_SETTINGS = ("latent_dim", "width", "batch_norm", "spectral_norm", "backbone")
+_AUGMENTATIONS: dict[str, Any] = {
+    "adaptive": {},
+    "light": {"strength": 1.0, "cutout": False},
+    "full": {"strength": 1.0},
+}
 _PENALTY_SETTINGS = {"weight": "penalty_weight", "on": "penalty_on", "limit": "clip_limit"}
 
 
@@ -37,7 +42,7 @@ def build(settings: Settings, dataset: Dataset, origin: np.ndarray | None = None
         latent_shape=None if getattr(generator, "inputs", None) else settings.latent_dim,
         space=dataset.space if isinstance(dataset.space, spaces.Numbers) else None,
         classes=classes,
-        augmentation=None if settings.augment == "none" else Augmentation(1.0 if settings.augment == "full" else None),
+        augmentation=None if settings.augment == "none" else Augmentation(**_AUGMENTATIONS[settings.augment]),
         origin=origin,
         average_decay=settings.average_decay,
         seed=settings.seed,
@@ -49,9 +54,10 @@ def build(settings: Settings, dataset: Dataset, origin: np.ndarray | None = None
         losses.choose(settings.loss, settings.omega, settings.rho),
         penalty(settings, settings.penalty_weight),
         generator_optimizer=optimizers.adam(dataclasses.asdict(settings)),
-        discriminator_optimizer=optimizers.adam(dataclasses.asdict(settings)),
+        discriminator_optimizer=optimizers.adam(dataclasses.asdict(settings), settings.discriminator_rate),
         generator_objective=settings.generator_objective,
         discriminator_steps=settings.discriminator_steps,
+        relativistic=settings.relativistic,
     )
     return gan
 
@@ -87,7 +93,9 @@ def _networks(settings: Settings, dataset: Dataset, classes: int) -> tuple[keras
     if asked & {"center", "scale"} and isinstance(space, spaces.Numbers):
         encoded = space.encode(dataset.samples)
         offered |= {"center": encoded.mean(0, np.float64), "scale": encoded.std(0, np.float64)}
-    pair = parts.NETWORKS.make(settings.network, shape=space.shape, classes=classes, **offered)
+    pair = parts.NETWORKS.make(
+        settings.network, shape=space.shape, classes=classes, examples=dataset.samples, **offered
+    )
     if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(one, keras.Model) for one in pair)):
         raise InputError(f"{settings.network} must return two Keras models: a generator and a discriminator.")
     return pair[0], pair[1]

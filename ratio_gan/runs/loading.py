@@ -13,7 +13,7 @@ from ratio_gan.errors import InputError, UnfinishedRunWarning
 from ratio_gan.model import RatioGAN
 from ratio_gan.model.saved import SavedSampler
 from ratio_gan.networks.stored import open_model
-from ratio_gan.runs.settings import IN_MEMORY, RefiningOptions
+from ratio_gan.runs.settings import IN_MEMORY, SamplerOptions
 from ratio_gan.runs.stored import StoredRun
 from ratio_gan.samples import digest
 from ratio_gan.sampling import Sampler
@@ -58,8 +58,9 @@ def load_sampler(path: str | Path, origin: str | None = None) -> Any:
     return model
 
 
-def refined(model: Sampler, path: str | Path, options: RefiningOptions) -> Sampler:
-    """The model from `path`, refined if the options ask for that."""
+def adjusted(model: Sampler, path: str | Path, options: SamplerOptions) -> Sampler:
+    """The model from `path`, truncated and then refined, as far as the options ask for that."""
+    model = model if options.truncation is None else model.truncated(options.truncation)
     if options.refine is None:
         return model
     real = training_data(path, model.space, options.data).labelled(model.classes)

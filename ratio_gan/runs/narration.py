@@ -32,7 +32,7 @@ def describe(settings: Settings, gan: RatioGAN, unused: Collection[str]) -> str:
         settings.mirror and "mirrored",
         settings.precision,
     ]
-    game = [settings.loss, settings.generator_objective, gan.penalty]
+    game = [settings.loss, settings.relativistic and "relativistic", settings.generator_objective, gan.penalty]
     lines: dict[str, list] = {"Networks": networks, "Game": game, "Plan": training}
     told = [f"{title}: {', '.join(str(part) for part in parts if part)}" for title, parts in lines.items()]
     with gan.replicas.scope():

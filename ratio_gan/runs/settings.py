@@ -16,17 +16,21 @@ REQUIRED: Any = dataclasses.MISSING
 IN_MEMORY = "(given in Python)"  # stands for an array or a function among the settings
 
 # These may change between two starts of one run, as long as what they lead to does not.
-FREE = ("steps", "run_dir", "data", "origin", "image_size", "space", "skip_bad", "features", "strategy", "device")
+FREE = (
+    *("steps", "run_dir", "data", "origin", "image_size", "space", "skip_bad"),
+    *("features", "backbone", "strategy", "device"),
+)
 # These may too, and each change is recorded.
 CHANGEABLE = ("learning_rate", "eval_every", "preview_every", "log_every", "checkpoint_every")
 PRECISIONS = ("auto", "float32", "mixed_bfloat16", "mixed_float16")
 STRATEGIES = ("auto", "mirrored", "multi_worker", "tpu")
 
 DATA_HELP = "fashion-mini, ring, grid, spiral, tfds:NAME, a folder, a zip or tar archive, or an .npy, .npz or IDX file."
-FEATURES_HELP = "inception-v3 or inception-2015, with :PATH for local weights, or keras:FILE for a model of your own."
+FEATURES_HELP = "inception-v3, dinov2 or inception-2015, with :PATH for local weights, or keras:FILE for your own."
 ORIGIN_HELP = "The generator's inputs, for a model that was trained with --origin."
 MODEL_HELP = "A run folder, a .keras file or a SavedModel."
 REAL_HELP = "The real data, given as to train. By default, what the run trained on."
+TRUNCATION_HELP = "Scales the noise. Below 1, as at 0.7, samples are safer and less varied."
 SPACE_HELP = "What an array holds. auto: what it looks like."
 ENCODING_HELP = "Of a text table, such as cp1252 or utf-16."
 AUDIT_HELP = "Samples a side for an audit beside each score. 0: no audits."
@@ -81,7 +85,8 @@ class ReadingOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RefiningOptions(Options):
+class SamplerOptions(Options):
+    truncation: float | None = setting(None, TRUNCATION_HELP, at_least=0, at_most=2)
     refine: int | None = setting(
         None, "Draw each sample from so many candidates, in proportion to 1/r.", at_least=1, at_most=limits.CANDIDATES
     )
@@ -122,6 +127,7 @@ class Shared(ReadingOptions):
     generator_objective: str = setting(
         BASE["generator_objective"], "What the generator optimises.", choices=("minimax", "non_saturating")
     )
+    relativistic: bool = setting(False, "Judge each generated sample against a real one. With r1,r2: R3GAN's game.")
     discriminator_steps: int = setting(
         1, "Discriminator updates for each generator update.", at_least=1, at_most=limits.DISCRIMINATOR_STEPS
     )
@@ -133,12 +139,15 @@ class Shared(ReadingOptions):
 
     augment: str = setting(
         BASE["augment"],
-        "Of the discriminator's images. adaptive: as much as it overfits.",
-        choices=("none", "adaptive", "full"),
+        "Of the discriminator's images. adaptive: as much as it overfits. light: colours and shifts, always.",
+        choices=("none", "adaptive", "light", "full"),
     )
     mirror: bool = setting(False, "Also learn each image flipped left to right.")
 
-    network: str = setting(BASE["network"], "dcgan (the paper's), resnet, dense (for numbers) or a plugin's.")
+    network: str = setting(
+        BASE["network"], "dcgan (the paper's), resnet, projected, dense (for numbers) or a plugin's."
+    )
+    backbone: str = setting("resnet18", "The projected discriminator's frozen part, to download, or a file of it.")
     width: int = setting(
         BASE["width"], "Channels next to the image, or units in a dense layer.", at_least=1, at_most=limits.WIDTH
     )
@@ -151,6 +160,7 @@ class Shared(ReadingOptions):
         BASE["batch_size"], "Real samples in each discriminator update.", at_least=1, at_most=limits.BATCH
     )
     learning_rate: float = setting(BASE["learning_rate"], "Adam's, for both networks.", at_least=0)
+    discriminator_rate: float = setting(1.0, "The discriminator's learning rate, as a multiple of that.", at_least=0)
     beta_1: float = setting(BASE["beta_1"], "Adam's.", at_least=0)
     beta_2: float = setting(BASE["beta_2"], "Adam's.", at_least=0)
     average_decay: float = setting(

@@ -13,6 +13,7 @@ from ratio_gan.runs.settings import Settings
 from ratio_gan.storage.folder import RunFolder
 
 _INPUTS = ("data", "origin", "classes", "parent", "features")
+_ADDED_IN_VERSION_2 = ("space", "device", "relativistic", "backbone", "discriminator_rate")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +77,8 @@ class StoredRun:
 def _from_version_1(config: dict[str, Any]) -> dict[str, Any]:
     """It ignored --network for vectors, and knew only the built-in parts."""
     is_image = str(config["inputs"]["data"]).count(",") == 3
-    settings = {**config["settings"], "space": "auto", "device": "auto", **({} if is_image else {"network": "dense"})}
+    later = {name: getattr(Settings, name) for name in _ADDED_IN_VERSION_2}
+    settings = config["settings"] | later | ({} if is_image else {"network": "dense"})
     _require_keys(settings, [field.name for field in dataclasses.fields(Settings)])
     unused = building.unused(Settings(**settings), is_image)
     return config | {"settings": settings, "levels": {"data": None, "origin": None}, "unused": unused, "changes": []}

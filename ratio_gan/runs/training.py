@@ -16,7 +16,7 @@ from ratio_gan.backend.common import check_divisible
 from ratio_gan.data.sources import in_bytes_if_signed
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
-from ratio_gan.runs import curves
+from ratio_gan.runs import animation, curves
 from ratio_gan.runs.building import build
 from ratio_gan.runs.narration import Progress, describe
 from ratio_gan.runs.preparation import Preparation
@@ -105,7 +105,7 @@ def _fit(gan: RatioGAN, batches: data.Batches, settings: Settings, quality: call
 
 
 class _Publish(keras.callbacks.Callback):
-    """Draws the curves and exports the generator, before the run is recorded as finished."""
+    """Draws the curves and the animation and exports the generator, before the run is recorded as finished."""
 
     chief_only = True
 
@@ -119,6 +119,7 @@ class _Publish(keras.callbacks.Callback):
 
 def _publish(run: RunFolder, gan: RatioGAN) -> None:
     curves.draw(run)
+    animation.draw(run)
     if storage.can_export():
         gan.export(run.saved_model)
 

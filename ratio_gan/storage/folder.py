@@ -28,6 +28,7 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.outcome = self.path / "outcome.json"
         self.curves = self.path / "curves.png"
+        self.animation = self.path / "training.gif"
         self.checkpoints = self.path / "checkpoints"
         self.samples = self.path / "samples"
         self.tensorboard = self.path / "tensorboard"

@@ -2,7 +2,6 @@ import io
 import tarfile
 from pathlib import Path
 
-import huggingface_hub
 import keras
 import numpy as np
 import pytest
@@ -20,7 +19,7 @@ REAL, GENERATED = np.split(np.random.RandomState(0).randint(0, 256, (604, 8, 8, 
 @pytest.mark.parametrize("name", ["float32", "mixed_bfloat16"])
 def test_inception_v3_equals_timm_s_at_any_batch_size_and_policy(name, policy):
     policy(name)
-    features._build_inception_v3.cache_clear()
+    features._built.cache_clear()
     network = rg.metrics.feature_network("inception-v3")
     assert network.name == "inception-v3"
     for batch_size in (1, 3):
@@ -30,7 +29,7 @@ def test_inception_v3_equals_timm_s_at_any_batch_size_and_policy(name, policy):
 
 
 def test_local_weights():
-    path = huggingface_hub.hf_hub_download(features.REPOSITORY, "model.safetensors", revision=features.REVISION)
+    path = features.PUBLISHED["inception-v3"].download()
     assert rg.metrics.feature_network(f"inception-v3:{path}").name == "inception-v3"
     Path("page.safetensors").write_text("<html>")
     with pytest.raises(ValueError, match=r"is not the model\.safetensors"):

@@ -72,7 +72,7 @@ class FileTree(Collection):
                 self.learnt_late |= any(f"{other}/".startswith(posixpath.join(folder, "")) for other in seen)
             if not (reason := self._passed_by_name(member)):
                 content = _content(member)
-                mark = marks.png_mark(content) if isinstance(content, bytes) else None
+                mark = marks.picture_mark(content) if isinstance(content, bytes) else None
                 if mark is None or (mark == marks.SAMPLE and self.takes_samples):
                     seen.add(folder)
                     yield Entry(member.name, content, self._group(member.name))

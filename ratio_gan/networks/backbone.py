@@ -1,0 +1,56 @@
+"""A frozen ResNet-18, whose features a discriminator reads in place of pixels."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from keras import KerasTensor, layers
+
+from ratio_gan import files
+from ratio_gan.errors import InputError
+from ratio_gan.networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, Published, convolved, folded
+
+NAME = "resnet18"
+RESNET_18 = Published(
+    "timm/resnet18.a1_in1k",
+    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    "pass --backbone FILE, or train without pretrained weights: --network resnet",
+)
+_EPSILON = 1e-5  # of batch normalisation
+
+
+def stages(images: KerasTensor, source: str | Path = NAME, count: int = 3) -> list[KerasTensor]:
+    """The outputs of its first stages, at 1/4, 1/8, … of the side, for RGB images in [0, 1].
+
+    `source` is the name, to download, or a .safetensors file with the keys of timm and torchvision.
+    """
+    path = RESNET_18.download() if source == NAME else files.local(source)
+    if not path.is_file():
+        raise InputError(f"--backbone takes {NAME} or a file of its weights, and there is none at {source}.")
+    with RESNET_18.opened(path) as weights:
+        x = layers.Rescaling((1 / IMAGENET_DEVIATION).tolist(), (-IMAGENET_MEAN / IMAGENET_DEVIATION).tolist())(images)
+        x = _convolved(x, weights, "conv1", "bn1", 2, "relu")
+        x, found = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D()(x)), []  # after a ReLU, no value is below the zeros
+        for stage in range(1, count + 1):
+            x = _block(x, weights, f"layer{stage}.0", 1 if stage == 1 else 2)
+            x = _block(x, weights, f"layer{stage}.1", 1)
+            found.append(x)
+        if f"layer{count}.2.conv1.weight" in weights:
+            raise ValueError("It has more blocks.")
+    return found
+
+
+def _block(x: KerasTensor, weights: Mapping[str, np.ndarray], name: str, stride: int) -> KerasTensor:
+    skip = x if stride == 1 else _convolved(x, weights, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+    x = _convolved(x, weights, f"{name}.conv1", f"{name}.bn1", stride, "relu")
+    return layers.ReLU()(layers.Add()([_convolved(x, weights, f"{name}.conv2", f"{name}.bn2", 1), skip]))
+
+
+def _convolved(
+    x: KerasTensor, weights: Mapping[str, np.ndarray], name: str, norm: str, stride: int, activation: str | None = None
+) -> KerasTensor:
+    kernel, bias = folded(weights, name, norm, _EPSILON)
+    if stride > 1 and len(kernel) > 1:  # PyTorch pads both sides alike, where "same" would pad the far one
+        x = layers.ZeroPadding2D(len(kernel) // 2)(x)
+    return convolved(x, kernel, bias, strides=stride, padding="valid" if stride > 1 else "same", activation=activation)
