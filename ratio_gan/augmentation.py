@@ -23,14 +23,13 @@ class Augmentation(keras.Layer):
 
     Args:
         strength: From 0 to 1. By default it starts at 0 and follows the discriminator's overfitting.
-        cutout: Whether patches are cut out.
     """
 
-    def __init__(self, strength: float | None = None, cutout: bool = True, **kwargs: Any) -> None:
+    def __init__(self, strength: float | None = None, **kwargs: Any) -> None:
         if strength is not None and not 0 <= strength <= 1:
             raise InputError(f"The strength of augmentation must be from 0 to 1, not {strength}.")
         super().__init__(**{**kwargs, "dtype": "float32"})
-        self.fixed, self.cutout = strength, cutout
+        self.fixed = strength
         self.strength = self.add_weight((), keras.initializers.Constant(strength or 0), trainable=False)
         self.built = True
 
@@ -46,8 +45,6 @@ class Augmentation(keras.Layer):
         # Shifts are products with 0-1 matrices, whose derivatives of any order are fast on any device.
         down, across = (_shift(applies[3] * amounts[3 + axis], images.shape[1 + axis]) for axis in (0, 1))
         x = ops.einsum("nlk,nikc->nilc", across, ops.einsum("nij,njkc->nikc", down, x))
-        if not self.cutout:
-            return x + 0.5
         rows, columns = (_half(amounts[5 + axis], images.shape[1 + axis]) for axis in (0, 1))
         patch = applies[4][:, None, None] * rows[:, :, None] * columns[:, None, :]
         return x * (1 - patch[..., None]) + 0.5
@@ -59,7 +56,7 @@ class Augmentation(keras.Layer):
             self.strength.assign(ops.clip(self.strength + rate * (overfitting(on_real, on_generated) - _TARGET), 0, 1))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "strength": self.fixed, "cutout": self.cutout}
+        return {**super().get_config(), "strength": self.fixed}
 
 
 def overfitting(on_real: Tensor, on_generated: Tensor) -> Tensor:

@@ -30,18 +30,38 @@ BASE: dict[str, Any] = {
 }
 
 
-def default(space: Space, count: float = math.inf) -> dict[str, Any]:
-    """For so many samples of this space."""
+# What the projected networks need in place of that. Spectral normalisation does the penalty's work.
+PROJECTED: dict[str, Any] = {
+    "steps": 20_000,
+    "network": "projected",
+    "width": 16,
+    "spectral_norm": True,
+    "penalty": "none",
+    "batch_size": 16,
+    "discriminator_rate": 2.0,
+    "augment": "none",
+}
+
+
+def default(space: Space, count: float = math.inf, network: str | None = None) -> dict[str, Any]:
+    """For so many samples of this space, and for the `network` if that has been chosen."""
     if not isinstance(space, Pixels):
         size = {"network": "dense", "width": 128, "latent_dim": min(max(2, math.prod(space.shape)), 1024)}
         return BASE | size | {"steps": 10_000, "batch_size": 256, "learning_rate": 1e-3}
     values, is_large = BASE | ({"augment": "adaptive"} if count < FEW_IMAGES else {}), max(space.shape[:2]) > SMALL_SIDE
-    if is_large or space.shape[2:] > (1,):
+    suits = is_large and space.shape[2:] in ((1,), (3,))
+    projects = suits if network is None else is_projected(network)
+    if is_large or projects or space.shape[2:] > (1,):
         values |= {"steps": 30_000, "width": 32, "learning_rate": 1e-3, "penalty_weight": 0.003, "eval_every": 10_000}
-    return values | ({"network": "resnet", "width": 24} if is_large else {})
+    return values | (PROJECTED if projects else {"network": "resnet", "width": 24} if is_large else {})
 
 
-def paper(space: Space, count: float = math.inf) -> dict[str, Any]:
+def is_projected(network: str) -> bool:
+    """With any arguments in brackets."""
+    return network.partition("(")[0].strip().lower() == "projected"
+
+
+def paper(space: Space, count: float = math.inf, network: str | None = None) -> dict[str, Any]:
     is_mnist = space.shape == (28, 28, 1)
     return BASE | {
         "steps": 180_000,

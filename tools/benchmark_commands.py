@@ -19,7 +19,7 @@ from PIL import Image
 ROOT = Path(__file__).parents[1]
 SIZES = {
     "small": {"photos": 100, "side": 24, "steps": 100, "count": 100, "rows": 2000},
-    "large": {"photos": 1000, "side": 48, "steps": 500, "count": 1000, "rows": 100_000},
+    "large": {"photos": 1000, "side": 48, "steps": 200, "count": 300, "rows": 100_000},
 }
 # A command, and the same from Python.
 CASES = {

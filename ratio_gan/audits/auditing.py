@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
-from scipy.spatial.distance import cdist
 
 from ratio_gan import formats, marks, pictures, spaces
 from ratio_gan.audits.critic import Critic
+from ratio_gan.metrics.neighbours import squared_distances
 from ratio_gan.ratios.divergences import Divergences
 from ratio_gan.samples import Batch, Samples, chunks
 from ratio_gan.sampling import Sampler
@@ -63,10 +63,9 @@ class AuditResult:
         return {**found, "least_covered": self.least_covered().tolist() if self.real_log_ratio.any() else []}
 
     def __str__(self) -> str:
-        critic = (
-            "Critic: {critic} from {critic_start} weights, up to {critic_steps:,} steps, "
-            "{critic_real_count:,} real against {critic_generated_count:,} generated"
-        ).format(**self.protocol)
+        start = "" if self.protocol["critic"] == "table" else " from {critic_start} weights"
+        counts = "{critic_real_count:,} real against {critic_generated_count:,} generated"
+        critic = f"Critic: {{critic}}{start}, up to {{critic_steps:,}} steps, {counts}".format(**self.protocol)
         copying = (
             f"Samples lie {self.closeness or 0:.2f} times as far from the data as real ones do. Near 0 means copying."
         )
@@ -105,7 +104,7 @@ def audit(
     `space` says what a set of samples is, where its looks would mislead.
     """
     pool, data = critic.pool(real, generated, space), Batch.of(real, labelled=False).values
-    log_ratio = critic.fit(pool).out_of_fold
+    log_ratio = critic.log_ratio(pool)
     (top, bottom), (top_log_ratio, bottom_log_ratio) = pool.sides(pool.rows), pool.sides(log_ratio)
     nearest, closeness = _copying(top[:_COMPARED], pool.real_indices[:_COMPARED], data, pool.space, critic.mirror)
     return AuditResult(
@@ -131,13 +130,18 @@ def _copying(
         return space.encode(space.stored(rows)).reshape(len(rows), -1)
 
     queries, count = np.concatenate([flat(generated), flat(data[own])]), len(generated)
+    centre = np.median(queries.astype(np.float64), axis=0)
+
+    def distances_to(rows: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.concatenate([block for _, block in squared_distances(queries - centre, flat(rows) - centre)]))
+
     best, where, start = np.full(len(queries), np.inf), np.zeros(len(queries), int), 0
     for chunk in chunks(data, max_rows=20_000):
-        distances = cdist(queries, flat(chunk))
+        distances = distances_to(chunk)
         # A real sample is not its own neighbour, and neither is a copy of it.
         is_own = distances[count:] == 0
         if mirror:
-            distances = np.minimum(distances, cdist(queries, flat(chunk[:, :, ::-1])))
+            distances = np.minimum(distances, distances_to(chunk[:, :, ::-1]))
         distances[count:][is_own] = np.inf
         where = np.where(distances.min(axis=1) < best, start + distances.argmin(axis=1), where)
         best, start = np.minimum(best, distances.min(axis=1)), start + len(chunk)

@@ -1,6 +1,7 @@
 """An unpenalised critic of a generator: an estimate of r = g / f that training's penalty has not flattened."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,15 +10,19 @@ import numpy as np
 
 from ratio_gan import limits, losses, networks, sampling, spaces
 from ratio_gan.data.classes import Classes
+from ratio_gan.data.tables.frames import Frame
 from ratio_gan.errors import InputError
 from ratio_gan.networks import images, inspection
-from ratio_gan.ratios import copies
+from ratio_gan.ratios import copies, ensemble
+from ratio_gan.ratios.encoding import fit_encoding
 from ratio_gan.ratios.fitting import Fit, Fitter
+from ratio_gan.ratios.objective import Objective
 from ratio_gan.ratios.pool import Pool
 from ratio_gan.samples import Batch, Samples, drawn
 
 _FOLDS, _BATCH, _HELD_OUT = 2, 128, 1500
 _IMAGE_WIDTH, _VECTOR_WIDTH = 16, 128
+_MOST_COLUMNS = 32  # of a table. A network takes longer vectors
 
 
 class SamplePool(Pool):
@@ -47,8 +52,9 @@ class Critic:
 
     Attributes:
         count: The most samples taken from either side.
-        steps: The most updates. The best on held-out samples is kept.
-        network: From samples to one linear unit. By default, a built-in discriminator for their shape.
+        steps: The most updates, or rounds of trees. The best on held-out samples is kept.
+        network: From samples to one linear unit. By default, a built-in discriminator for their shape, or for vectors
+            of up to 32 values the learners of `RatioEstimator`.
         warm: Whether to start from that network's own weights.
         mirror: Whether to flip half of the real images, for a generator that was trained so.
     """
@@ -84,6 +90,16 @@ class Critic:
         both = made.subset(self.count, self.seed), chosen
         return SamplePool(both, space, indices, sampler.classes if sampler else None, self.seed)
 
+    def log_ratio(self, pool: SamplePool) -> np.ndarray:
+        """For each of the pool's samples, from a member that never saw it."""
+        if not self._takes_table(pool):
+            return self.fit(pool).out_of_fold
+        table = pool.space.encode(pool.rows).reshape(len(pool.rows), -1)
+        labels = [] if pool.labels is None else [pool.labels]
+        sides = [Frame.of(side, "the samples") for side in pool.sides(np.column_stack([*labels, table]))]
+        rows = fit_encoding(sides, None, range(len(labels)), (None, None))
+        return ensemble.fit(rows, pool, Objective.of(pool, None), self.steps, self.seed).held_out(pool)
+
     def fit(self, pool: SamplePool) -> Fit:
         with copies.seeded(self.seed):
             network = self._network(pool)
@@ -97,6 +113,7 @@ class Critic:
         """What must be equal for two audits to be compared."""
         (pair, width), (generated, real) = _built_in(pool.space), map(len, pool.sides(pool.folds))
         name = f"custom:{self.network.name}" if self.network else f"{pair.__name__}-{width}"
+        name = "table" if self._takes_table(pool) else name
         name += f" of {pool.class_count} classes" * bool(pool.class_count) + " on mirrored data" * self.mirror
         return {
             "critic": name,
@@ -106,6 +123,11 @@ class Critic:
             "critic_real_count": real,
             "critic_generated_count": generated,
         }
+
+    def _takes_table(self, pool: SamplePool) -> bool:
+        """A dense network is blind to narrow modes, which trees find, and sooner."""
+        is_short = isinstance(pool.space, spaces.Numbers) and math.prod(pool.space.shape) <= _MOST_COLUMNS
+        return is_short and not self.network
 
     def _network(self, pool: SamplePool) -> keras.Model:
         shape = pool.space.shape

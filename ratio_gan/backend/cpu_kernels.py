@@ -6,8 +6,11 @@ their own.
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
+HAS_ONEDNN = IsMklEnabled()  # TensorFlow turns it on where there is AVX-512
 _THIN = 4
+_LEAST_ROWS, _MOST_PATCH_VALUES = 8, 1 << 23
 _BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))
 
 
@@ -21,15 +24,21 @@ def swap_in(graph: tf.Graph) -> None:
 
 
 def _faster(operation: tf.Operation) -> tf.Tensor | None:
+    """Without oneDNN, the stock gradients go image by image, at as little as a quarter of the forward speed."""
     if operation.type == "Conv2DBackpropInput":
         (_, kernel, small), [large] = operation.inputs, operation.outputs
-        if _stride(operation, large, kernel, small) == 2 and large.shape[-1] <= _THIN:
+        stride = _stride(operation, large, kernel, small)
+        if stride == 2 and (large.shape[-1] <= _THIN or not HAS_ONEDNN):
             return _transposed(small, kernel)
+        if stride == 1 and not HAS_ONEDNN:
+            return tf.nn.conv2d(small, tf.transpose(tf.reverse(kernel, (0, 1)), (0, 1, 3, 2)), 1, "SAME")
     if operation.type == "Conv2DBackpropFilter":
         (large, _, small), [kernel] = operation.inputs, operation.outputs
-        stride = kernel.dtype == tf.bfloat16 and _stride(operation, large, kernel, small)
-        if stride and large.shape[-1] > _THIN:
-            return _kernel_gradient(large, small, stride)
+        if (stride := _stride(operation, large, kernel, small)) and large.shape[-1] > _THIN:
+            patch_values = small.shape[:3].num_elements() * kernel.shape[:3].num_elements()
+            suits = small.shape[1] >= _LEAST_ROWS and patch_values <= _MOST_PATCH_VALUES
+            if kernel.dtype == tf.bfloat16 or (suits and not HAS_ONEDNN):
+                return _kernel_gradient(large, small, stride)
     return None
 
 
@@ -45,7 +54,7 @@ def _stride(operation: tf.Operation, large: tf.Tensor, kernel: tf.Tensor, small:
 
 
 def _transposed(small: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """An image's few channels fill little of a vector register, so each 2×2 block of pixels is made at once."""
+    """As a forward convolution that makes each 2×2 block of pixels at once, so that few channels fill a register."""
     *_, thin, wide = kernel.shape
     taps = tf.reverse(tf.reshape(kernel, (2, 2, 2, 2, thin, wide)), (0, 2))
     taps = tf.reshape(tf.transpose(taps, (0, 2, 5, 1, 3, 4)), (2, 2, wide, 4 * thin))
@@ -53,7 +62,7 @@ def _transposed(small: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
 
 def _kernel_gradient(large: tf.Tensor, small: tf.Tensor, stride: int) -> tf.Tensor:
-    """As one matrix product. The stock kernel is no faster in bfloat16 than in float32."""
+    """As one matrix product. oneDNN's own is no faster in bfloat16 than in float32."""
     (count, rows, columns, outputs), inputs, side = small.shape, large.shape[-1], stride + 2
     row, column, down, across = np.ogrid[:rows, :columns, :side, :side]
     places = (stride * row + down) * (stride * columns + 2) + stride * column + across

@@ -9,7 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
 from ratio_gan.backend import cpu_kernels, toom_cook
 from ratio_gan.backend.common import (
@@ -29,10 +28,10 @@ from ratio_gan.errors import InputError
 # Without oneDNN, each large tensor would be fresh memory from the system, which took up to a third of a step.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 
-_LEAST = toom_cook.Least(64, 128) if IsMklEnabled() else toom_cook.Least(48, 32)  # oneDNN's own are harder to beat
+_LEAST = toom_cook.Least(90, 128)
 
 # Without oneDNN, the bfloat16 kernels are slow, and add up with errors of several per cent.
-HAS_CPU_BFLOAT16 = IsMklEnabled()
+HAS_CPU_BFLOAT16 = cpu_kernels.HAS_ONEDNN
 
 float64 = contextlib.nullcontext  # a scope in which float64 is available
 

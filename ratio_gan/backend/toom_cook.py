@@ -26,7 +26,7 @@ class Least(NamedTuple):
     """The smallest convolution that beats a library's own, as measured with AVX2 and AVX-512.
 
     Attributes:
-        channels: On its narrower side.
+        channels: The geometric mean of its two sides.
         tiles: In the whole batch.
     """
 
@@ -78,7 +78,7 @@ class _Form:
         self.of_outputs = self._tiled(self._powers(_TILE), size)
         self.of_inputs = self._tiled(np.linalg.inv(self._powers(self.span)).T, self.padded)
 
-    def wins(self, count: int, channels: int, least: Least) -> bool:
+    def wins(self, count: int, channels: float, least: Least) -> bool:
         products = self.span**2 * math.prod(self.tiles) / (self.taps**2 * math.prod(self.size))
         is_large = channels >= least.channels and count * math.prod(self.tiles) >= least.tiles
         return is_large and max(self.size) <= _MOST_SIDE and products <= _MOST_PRODUCTS
@@ -148,7 +148,7 @@ def _call(layer: Any, least: Least, inputs: Tensor) -> Tensor:
     is_transposed, stride = _is_transposed(layer), layer.strides[0]
     if None not in tuple(inputs.shape):
         size = [side if is_transposed else math.ceil(side / stride) for side in inputs.shape[1:3]]
-        if _Form(stride, *size).wins(inputs.shape[0], min(layer.kernel.shape[2:]), least):
+        if _Form(stride, *size).wins(inputs.shape[0], math.sqrt(math.prod(layer.kernel.shape[2:])), least):
             y = (convolve_transposed if is_transposed else convolve)(inputs, layer.kernel)
             return layer.activation(ops.add(y, layer.bias) if layer.use_bias else y)
     return type(layer).call(layer, inputs)

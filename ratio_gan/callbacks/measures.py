@@ -117,5 +117,5 @@ class Audit(Periodic):
     def act(self, logs: Logs) -> None:
         critic = dataclasses.replace(self.critic, mirror=True) if self.is_mirrored else self.critic
         pool = critic.pool(self.real, self.model)
-        found, protocol = Divergences.of(pool, critic.fit(pool).out_of_fold), critic.protocol(pool)
+        found, protocol = Divergences.of(pool, critic.log_ratio(pool)), critic.protocol(pool)
         logs |= {f"audit_{name}": Score(value).measured_by(protocol) for name, value in found.as_dict().items()}

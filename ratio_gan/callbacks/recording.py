@@ -45,7 +45,7 @@ def describe(loop: Loop) -> dict[str, Any]:
         "learning_rates": [float(np.asarray(optimizer.learning_rate)) for optimizer in gan.optimizer.optimizers],
         "parameters": [network.count_params() for network in (gan.generator, gan.discriminator)],
         "average_decay": gan.average.decay,
-        "augmentation": gan.augmentation and [gan.augmentation.fixed, *["no cutout"] * (not gan.augmentation.cutout)],
+        "augmentation": gan.augmentation and [gan.augmentation.fixed],
         "seed": gan.seed,
         "origin": None if gan.origin is None else digest(gan.origin),
         **({} if loop.intervals else {"steps_per_epoch": loop.steps_per_epoch}),

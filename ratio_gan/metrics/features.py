@@ -47,9 +47,10 @@ class FeatureNetwork:
     function: Callable[[np.ndarray], Any]
     fingerprint: str | None = None
 
-    def __call__(self, images: np.ndarray, batch_size: int = 16) -> np.ndarray:
+    def __call__(self, images: np.ndarray, batch_size: int | None = None) -> np.ndarray:
         """One row for each image, taken after rounding to 8 bits."""
         pixels, rows = _as_pixels(images), []
+        batch_size = batch_size or (4 if backend.accelerator().kind == "cpu" else 64)  # 4 stay in a CPU's cache
         with progress.bar(self.name, len(pixels), "image") as bar:
             for start in range(0, len(pixels), batch_size):
                 batch = pixels[start : start + batch_size].astype(np.float32) / 255

@@ -26,11 +26,11 @@ def prdc(real: ArrayLike, generated: ArrayLike, k: int = NEIGHBOURS) -> dict[str
     x, y = x - centre, y - centre
     # Without the copy, each column would keep its whole block alive.
     real_radii, generated_radii = (
-        np.concatenate([np.partition(block, k, axis=1)[:, k].copy() for _, block in _squared_distances(side, side)])
+        np.concatenate([np.partition(block, k, axis=1)[:, k].copy() for _, block in squared_distances(side, side)])
         for side in (x, y)
     )
     balls, recalled, covered = np.zeros(len(y)), 0, 0
-    for rows, block in _squared_distances(x, y):
+    for rows, block in squared_distances(x, y):
         inside = block < real_radii[rows, None]
         balls += inside.sum(axis=0)
         covered += int(inside.any(axis=1).sum())
@@ -43,7 +43,8 @@ def prdc(real: ArrayLike, generated: ArrayLike, k: int = NEIGHBOURS) -> dict[str
     }
 
 
-def _squared_distances(x: np.ndarray, y: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+def squared_distances(x: np.ndarray, y: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Between float64 rows near 0, for a block of x at a time."""
     size, lengths = max(1, _CELLS // len(y)), np.square(y).sum(axis=1)
     for rows in (slice(start, start + size) for start in range(0, len(x), size)):
         squares = np.square(x[rows]).sum(axis=1, keepdims=True) + lengths

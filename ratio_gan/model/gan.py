@@ -150,7 +150,7 @@ class RatioGAN(Sampler, Fittable):
             raise unknown("generator objective", generator_objective, OBJECTIVES)
         limits.check_count(discriminator_steps, "discriminator_steps", most=limits.DISCRIMINATOR_STEPS)
         self.replicas.check_compiler(kwargs.get("jit_compile", "auto"))
-        preset = presets.default(self.space)
+        preset = presets.default(self.space, network="own")
         loss, penalty = losses.get(loss), penalties.get(penalty, weight=preset["penalty_weight"])
         if relativistic:
             loss.require_pairing()

@@ -20,8 +20,8 @@ RESNET_18 = Published(
 _EPSILON = 1e-5  # of batch normalisation
 
 
-def stages(images: KerasTensor, source: str | Path = NAME, count: int = 3) -> list[KerasTensor]:
-    """The outputs of its first stages, at 1/4, 1/8, … of the side, for RGB images in [0, 1].
+def maps(images: KerasTensor, source: str | Path = NAME, blocks: int = 2) -> list[KerasTensor]:
+    """The outputs of its stem and first three stages, at 1/4, 1/4, 1/8 and 1/16 of the side, for RGB in [0, 1].
 
     `source` is the name, to download, or a .safetensors file with the keys of timm and torchvision.
     """
@@ -31,12 +31,13 @@ def stages(images: KerasTensor, source: str | Path = NAME, count: int = 3) -> li
     with RESNET_18.opened(path) as weights:
         x = layers.Rescaling((1 / IMAGENET_DEVIATION).tolist(), (-IMAGENET_MEAN / IMAGENET_DEVIATION).tolist())(images)
         x = _convolved(x, weights, "conv1", "bn1", 2, "relu")
-        x, found = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D()(x)), []  # after a ReLU, no value is below the zeros
-        for stage in range(1, count + 1):
-            x = _block(x, weights, f"layer{stage}.0", 1 if stage == 1 else 2)
-            x = _block(x, weights, f"layer{stage}.1", 1)
+        x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D()(x))  # after a ReLU, no value is below the zeros
+        found = [x]
+        for stage in (1, 2, 3):
+            for block in range(blocks):
+                x = _block(x, weights, f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1)
             found.append(x)
-        if f"layer{count}.2.conv1.weight" in weights:
+        if "layer1.2.conv1.weight" in weights:
             raise ValueError("It has more blocks.")
     return found
 

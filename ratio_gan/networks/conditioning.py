@@ -28,12 +28,12 @@ class Inputs:
         shift = layers.Dense(hidden.shape[-1], use_bias=False, name=BY_CLASS)(ops.one_hot(self.label, self.classes))
         return layers.Add()([hidden, shift])
 
-    def score(self, features: KerasTensor, spectral: bool = False, suffix: str = "") -> KerasTensor:
+    def score(self, features: KerasTensor, spectral: bool = False, head: int = 0) -> KerasTensor:
         """The raw output w·h + v(label)·h, at each place of a grid: the projection of Miyato and Koyama (2018)."""
         shared = normed(layers.Dense(1, dtype="float32"), spectral)(features)
         if not self.classes:
             return shared
-        by_class = layers.Dense(self.classes, use_bias=False, dtype="float32", name=BY_CLASS + suffix)
+        by_class = layers.Dense(self.classes, use_bias=False, dtype="float32", name=BY_CLASS + f"_{head}" * bool(head))
         chosen = ops.one_hot(self.label, self.classes, dtype="float32")
         own = layers.Dot(-1, dtype="float32")([normed(by_class, spectral)(features), chosen])
         return layers.Add(dtype="float32")([shared, own if len(features.shape) == 2 else ops.expand_dims(own, -1)])

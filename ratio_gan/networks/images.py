@@ -101,7 +101,8 @@ def _block_down(x: KerasTensor, channels: int, spectral: bool) -> KerasTensor:
 
 
 def first_grid(latent: Inputs, size: Sequence[int], channels: int) -> KerasTensor:
-    return layers.Reshape((*size, channels))(latent.shifted(layers.Dense(math.prod(size) * channels)(latent.x)))
+    hidden = layers.Dense(math.prod(size) * channels, name="first_grid")(latent.x)
+    return layers.Reshape((*size, channels))(latent.shifted(hidden))
 
 
 def halving(channels: int, spectral: bool) -> keras.Layer:

@@ -16,11 +16,7 @@ from ratio_gan.runs.settings import Settings, Shared
 from ratio_gan.sampling import check_seed
 
 NETWORK_SETTINGS = ("latent_dim", "width", "batch_norm", "spectral_norm", "backbone")
-_AUGMENTATIONS: dict[str, Any] = {
-    "adaptive": {},
-    "light": {"strength": 1.0, "cutout": False},
-    "full": {"strength": 1.0},
-}
+_STRENGTHS = {"adaptive": None, "full": 1.0}
 _PENALTY_SETTINGS = {"weight": "penalty_weight", "on": "penalty_on", "limit": "clip_limit"}
 
 
@@ -42,7 +38,7 @@ def build(settings: Settings, dataset: Dataset, origin: np.ndarray | None = None
         latent_shape=None if getattr(generator, "inputs", None) else settings.latent_dim,
         space=dataset.space if isinstance(dataset.space, spaces.Numbers) else None,
         classes=classes,
-        augmentation=None if settings.augment == "none" else Augmentation(**_AUGMENTATIONS[settings.augment]),
+        augmentation=None if settings.augment == "none" else Augmentation(_STRENGTHS[settings.augment]),
         origin=origin,
         average_decay=settings.average_decay,
         seed=settings.seed,

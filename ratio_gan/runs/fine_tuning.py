@@ -7,6 +7,7 @@ from typing import Any, Self
 import keras
 import numpy as np
 
+from ratio_gan import presets
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
 from ratio_gan.networks.conditioning import BY_CLASS
@@ -42,19 +43,37 @@ class Parent:
     def pass_on(self, child: RatioGAN) -> None:
         """Copies the averaged generator and the discriminator. Weights of classes are copied if those are the same."""
         shapes = [(gan.latent_shape, gan.sample_shape) for gan in (self.gan, child)]
-        if shapes[0] != shapes[1]:
+        grows = shapes[0] != shapes[1]
+        if grows and not self._can_grow_into(child):
             raise InputError(
                 "The model to start from maps shape {} to {}, and this run {} to {}. ".format(*shapes[0], *shapes[1])
-                + "Fine-tuning needs the same size, channels and kind of input."
+                + "Fine-tuning needs the same size, channels and kind of input. "
+                + "Only the projected networks can grow, from over 16 px, to 2, 4 or 8 times the side."
             )
         names = [gan.classes and list(gan.classes.names) for gan in (self.gan, child)]
         averages = {id(weight): average for weight, average in self.gan.average.mapping}
 
-        def shared(gan: RatioGAN) -> list[keras.Variable]:
-            weights = [*gan.generator.weights, *gan.discriminator.weights]
-            return [weight for weight in weights if names[0] == names[1] or BY_CLASS not in weight.path]
+        def shared(network: keras.Model) -> list[keras.Variable]:
+            return [weight for weight in network.weights if names[0] == names[1] or BY_CLASS not in weight.path]
 
-        for source, target in zip(shared(self.gan), shared(child), strict=True):
+        sources, targets = shared(self.gan.generator), shared(child.generator)
+        if grows:  # its new layers keep their first weights, under which it draws the same pictures, enlarged
+            by_name = {_name(weight): weight for weight in targets}
+            targets = [by_name[_name(weight)] for weight in sources]
+        sources, targets = sources + shared(self.gan.discriminator), targets + shared(child.discriminator)
+        for source, target in zip(sources, targets, strict=True):
             target.assign(averages.get(id(source), source).numpy())
         for weight, average in child.average.mapping:
             average.assign(weight.numpy())
+
+    def _can_grow_into(self, child: RatioGAN) -> bool:
+        if not presets.is_projected(self.settings["network"]) or self.gan.takes_origin or child.takes_origin:
+            return False
+        rows, columns, channels = self.gan.sample_shape
+        larger = [(times * rows, times * columns, channels) for times in (2, 4, 8)]
+        return max(rows, columns) > 16 and child.sample_shape in larger
+
+
+def _name(weight: keras.Variable) -> tuple[str, ...]:
+    """Its layer's and its own."""
+    return tuple(weight.path.split("/")[-2:])

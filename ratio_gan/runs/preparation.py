@@ -69,7 +69,10 @@ class Preparation:
 
 def resolve(given: Mapping[str, Any], dataset: data.Dataset) -> Settings:
     """The given settings, with the rest from their preset for this data."""
-    return Settings(**presets.NAMED[given.get("preset", "default")](dataset.space, len(dataset.samples)) | dict(given))
+    preset = presets.NAMED[given.get("preset", "default")](dataset.space, len(dataset.samples), given.get("network"))
+    if given.keys() & {"penalty_weight", "penalty_on"}:  # these ask for a penalty, even where the preset has none
+        preset["penalty"] = presets.BASE["penalty"]
+    return Settings(**preset | dict(given))
 
 
 def _inherited(stored: StoredRun | None) -> dict[str, Any]:

@@ -139,8 +139,8 @@ class Shared(ReadingOptions):
 
     augment: str = setting(
         BASE["augment"],
-        "Of the discriminator's images. adaptive: as much as it overfits. light: colours and shifts, always.",
-        choices=("none", "adaptive", "light", "full"),
+        "Of the discriminator's images. adaptive: as much as it overfits.",
+        choices=("none", "adaptive", "full"),
     )
     mirror: bool = setting(False, "Also learn each image flipped left to right.")
 

@@ -15,7 +15,7 @@ from ratio_gan import backend, losses, marks, parts, plugins, progress
 from ratio_gan.errors import DivergedError, InputError
 from ratio_gan.model import game
 from ratio_gan.runs import building, jobs, training
-from ratio_gan.runs.preparation import Preparation
+from ratio_gan.runs.preparation import Preparation, resolve
 from ratio_gan.runs.request import Request
 from ratio_gan.runs.settings import FREE, Settings, Shared, SweepSettings, parse_seeds
 from ratio_gan.runs.stored import StoredRun
@@ -50,6 +50,9 @@ def sweep(**settings: Any) -> dict[str, Outcome]:
             raise InputError(f"The runs in {folder.path} have {steps:,} steps. Give at least that, or a new folder.")
     fixed = [name for name in names if name not in FREE or name == "features"]
     _claim(folder, {f"--{name}": shared.get(name) for name in fixed} | {"--equal": asked.equal})
+    if longest:  # a new run of an old sweep must not take a later release's preset
+        today = resolve({**shared, "run_dir": ""}, found.dataset)
+        shared |= {name: kept for name in fixed if (kept := getattr(found.settings, name)) != getattr(today, name)}
     eval_every = longest.settings.eval_every if longest else _scoring_interval(found.settings)
     shared = {"eval_every": eval_every, **shared, "steps": found.settings.steps, "precision": found.settings.precision}
 

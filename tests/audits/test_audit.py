@@ -37,6 +37,13 @@ def test_real_against_real_is_no_difference_and_copies_are_revealed():
     assert copied.closeness == 0 and np.array_equal(copied.nearest, copied.generated[:200])
 
 
+def test_narrow_modes_that_are_too_wide_are_seen_and_the_data_itself_is_not():
+    real, others = np.split(rg.data.load("grid")[:6000], 2)
+    blurred = rg.audit(others + 0.08 * np.random.RandomState(0).randn(3000, 2), real)
+    assert blurred.divergences.js.value > 0.05 and str(blurred).startswith("Critic: table, up to")
+    assert rg.audit(others, real).divergences.js.value == 0
+
+
 def test_candidates_are_drawn_in_proportion_to_the_inverse_ratio():
     gan = rg.RatioGAN(affine(1, 1), affine(1, 0))
     refined = Refined(gan, affine(1, -0.5), candidates=3)

@@ -27,17 +27,22 @@ def convolutional(shape=(8, 8, 1), **options):
 
 
 @pytest.mark.parametrize(
-    ("shape", "stride", "dtype", "swapped"),
+    ("shape", "stride", "dtype", "onednn", "replaced"),
     [
-        ((3, 8, 12, 3), 2, "float32", "DepthToSpace"),
-        ((2, 2, 2, 1), 2, "float32", "DepthToSpace"),
-        ((16, 8, 12, 6), 2, "bfloat16", "GatherV2"),
-        ((16, 5, 7, 6), 1, "bfloat16", "GatherV2"),
-        ((3, 7, 8, 3), 2, "float32", None),
+        ((3, 8, 12, 3), 2, "float32", True, ["Input"]),
+        ((2, 2, 2, 1), 2, "float32", True, ["Input"]),
+        ((16, 8, 12, 6), 2, "bfloat16", True, ["Filter"]),
+        ((16, 5, 7, 6), 1, "bfloat16", True, ["Filter"]),
+        ((3, 16, 12, 6), 2, "float32", True, []),
+        ((3, 16, 12, 6), 2, "float32", False, ["Input", "Filter"]),
+        ((3, 9, 7, 6), 1, "float32", False, ["Input", "Filter"]),
+        ((3, 4, 4, 6), 1, "float32", False, ["Input"]),
+        ((3, 7, 8, 3), 2, "float32", False, []),
     ],
 )
-def test_swapped_kernels_give_the_true_gradients(shape, stride, dtype, swapped):
+def test_swapped_kernels_give_the_true_gradients(monkeypatch, shape, stride, dtype, onednn, replaced):
     """Against float64. Without oneDNN, the stock kernel adds up in bfloat16 and is itself wrong by up to 6%."""
+    monkeypatch.setattr(cpu_kernels, "HAS_ONEDNN", onednn)
     x, kernel = (
         tf.random.stateless_normal(size, (0, 1), dtype=dtype)
         for size in (shape, (stride + 2, stride + 2, shape[-1], 5))
@@ -56,8 +61,7 @@ def test_swapped_kernels_give_the_true_gradients(shape, stride, dtype, swapped):
     used = {
         operation.type for operation in ours.graph.get_operations() if any(o.consumers() for o in operation.outputs)
     }
-    assert used & {"DepthToSpace", "GatherV2"} == {swapped} - {None}
-    assert ({"Conv2DBackpropInput", "Conv2DBackpropFilter"} <= used) == (swapped is None)
+    assert [name for name in ("Input", "Filter") if f"Conv2DBackprop{name}" not in used] == replaced
     exact = gradients(tf.cast(x, "float64"), tf.cast(kernel, "float64"), False)
     for expected, found in zip(exact, ours(x, kernel), strict=True):
         np.testing.assert_allclose(

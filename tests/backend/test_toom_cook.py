@@ -47,7 +47,7 @@ def trained(*calls):
 
 
 def test_a_step_uses_the_form_and_an_export_does_not(monkeypatch):
-    monkeypatch.setattr(tensorflow, "_LEAST", toom_cook.Least(64, 64))  # which otherwise depends on the CPU
+    monkeypatch.setattr(tensorflow, "_LEAST", toom_cook.Least(64, 64))
     used = set()
 
     def noting(function):

@@ -28,6 +28,11 @@ def test_inception_v3_equals_timm_s_at_any_batch_size_and_policy(name, policy):
     np.testing.assert_allclose(network(grey), network(grey.repeat(3, -1)), atol=1e-5)
 
 
+def test_dinov2_equals_that_of_transformers():
+    expected = np.load(Path(__file__).with_name("dinov2_features.npz"))["features"]
+    np.testing.assert_allclose(rg.metrics.feature_network("dinov2")(REFERENCE["images"], 3), expected, atol=1e-3)
+
+
 def test_local_weights():
     path = features.PUBLISHED["inception-v3"].download()
     assert rg.metrics.feature_network(f"inception-v3:{path}").name == "inception-v3"

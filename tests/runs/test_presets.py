@@ -1,10 +1,11 @@
 import re
 
+import numpy as np
 import pytest
 
 import ratio_gan as rg
-from ratio_gan import presets
 from ratio_gan.runs import narration
+from ratio_gan.runs.preparation import resolve
 
 
 @pytest.mark.parametrize(
@@ -12,13 +13,18 @@ from ratio_gan.runs import narration
     [
         ((60_000, 28, 28, 1), {}, ("dcgan", "none", 0.1)),
         ((500, 32, 32, 3), {}, ("dcgan", "adaptive", 0.003)),
-        ((500, 20, 64, 1), {"augment": "full"}, ("resnet", "full", 0.003)),
+        ((500, 20, 64, 1), {"augment": "full"}, ("projected", "full", "none")),
+        ((500, 64, 64, 3), {"penalty_weight": 1.0}, ("projected", "none", "max")),
+        ((500, 32, 32, 3), {"network": "projected(blocks=2)"}, ("projected(blocks=2)", "none", "none")),
+        ((500, 64, 64, 3), {"network": "resnet"}, ("resnet", "adaptive", 0.003)),
+        ((500, 64, 64, 4), {}, ("resnet", "adaptive", 0.003)),
         ((500, 64, 64, 3), {"preset": "paper"}, ("dcgan", "none", 10)),
     ],
 )
 def test_defaults_follow_the_data_and_yield_to_flags(shape, given, expected):
-    settings = presets.NAMED[given.get("preset", "default")](rg.spaces.Pixels(shape[1:]), shape[0]) | given
-    assert (settings["network"], settings["augment"], settings["penalty_weight"]) == expected
+    settings = resolve({"data": "", "run_dir": "", **given}, rg.data.Dataset(np.zeros(shape, np.uint8)))
+    assert (settings.network, settings.augment) == expected[:2]
+    assert expected[2] in (settings.penalty, settings.penalty == "max" and settings.penalty_weight)
 
 
 def test_a_run_says_its_choices_and_its_expected_time(cli, monkeypatch):
