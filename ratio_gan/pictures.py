@@ -38,7 +38,7 @@ def pairs(first: np.ndarray, second: np.ndarray) -> Image.Image:
     """A grid in which each of the first uint8 images stands left of its second, at the size of that."""
     size, mode = second.shape[2:0:-1], "RGB" if max(first.shape[3], second.shape[3]) > 1 else "L"
     both = [grid(one[None]).convert(mode).resize(size) for pair in zip(first, second, strict=True) for one in pair]
-    return grid(np.stack(both).reshape(len(both), *second.shape[1:3], -1), _PAIRS_IN_A_ROW * 2)
+    return grid(np.array(both).reshape(len(both), *second.shape[1:3], -1), _PAIRS_IN_A_ROW * 2)
 
 
 def beside(left: Image.Image, right: Image.Image) -> Image.Image:

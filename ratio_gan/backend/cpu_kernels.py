@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
-HAS_ONEDNN = IsMklEnabled()  # TensorFlow turns it on where there is AVX-512
+HAS_ONEDNN: bool = IsMklEnabled()  # TensorFlow turns it on where there is AVX-512
 _THIN = 4
 _LEAST_ROWS, _MOST_PATCH_VALUES = 8, 1 << 23
 _BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))

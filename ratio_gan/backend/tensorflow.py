@@ -31,7 +31,7 @@ os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
 _LEAST = toom_cook.Least(90, 128)
 
 # Without oneDNN, the bfloat16 kernels are slow, and add up with errors of several per cent.
-HAS_CPU_BFLOAT16 = cpu_kernels.HAS_ONEDNN
+HAS_CPU_BFLOAT16: bool = cpu_kernels.HAS_ONEDNN
 
 float64 = contextlib.nullcontext  # a scope in which float64 is available
 
@@ -181,7 +181,7 @@ class TensorFlowReplicas:
             return tf.while_loop(lambda index, _: index < count, body, start, parallel_iterations=1)[1].stack()
 
         is_lone = not (model.run_eagerly or self._is_distributed)
-        graph = run if model.run_eagerly else _graph(several if is_lone else run, jit_compile=xla)
+        graph: Callable[..., Any] = run if model.run_eagerly else _graph(several if is_lone else run, jit_compile=xla)
 
         def call(steps: Iterable[Any]) -> np.ndarray:
             if is_lone:

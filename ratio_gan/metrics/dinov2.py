@@ -59,7 +59,7 @@ def dinov2(weights: Mapping[str, np.ndarray]) -> keras.Model:
 def preprocess(images: np.ndarray) -> np.ndarray:
     """From grey or RGB images in [0, 1]: Pillow's bicubic resize of the whole image, as in Stein et al. (2023)."""
     pixels = np.broadcast_to(np.rint(255 * images).astype(np.uint8), (*images.shape[:3], 3))
-    resized = np.stack([Image.fromarray(one).resize((SIDE, SIDE), Image.Resampling.BICUBIC) for one in pixels])
+    resized = np.array([Image.fromarray(one).resize((SIDE, SIDE), Image.Resampling.BICUBIC) for one in pixels])
     return (resized / np.float32(255) - IMAGENET_MEAN.astype(np.float32)) / IMAGENET_DEVIATION.astype(np.float32)
 
 

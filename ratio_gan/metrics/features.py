@@ -153,7 +153,7 @@ def _keras(path: Path | None) -> FeatureNetwork:
     return FeatureNetwork(f"keras:{network.name}@{fingerprint[:8]}", features, fingerprint)
 
 
-_LOADERS = {
+_LOADERS: dict[str, Callable[[Path | None], FeatureNetwork]] = {
     **{name: functools.partial(_published, name) for name in PUBLISHED},
     "inception-2015": _inception_2015,
     "keras": _keras,

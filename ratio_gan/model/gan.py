@@ -182,13 +182,13 @@ class RatioGAN(Sampler, Fittable):
             generate = functools.partial(self._generated, draw, judge)
             made, pullback = backend.vjp(generate, self.generator.trainable_weights)
             real = self._augmented(self._real(draw), draw.changes[:, 0])
-            contest = Contest(real, made.samples, draw.mix, seen=(judge.sees(real), made.seen))
-            terms = self._update()(judge, contest)
+            seen = judge.sees(real)
+            terms = self._update()(judge, Contest(real, made.samples, draw.mix, seen=(seen, made.seen)))
             if self.augmentation:
                 self.augmentation.adapt(terms.on_real, terms.on_generated)
 
         # The last pass of the generator, and of any frozen backbone, serves again against the updated discriminator.
-        objective = functools.partial(self._generator_loss, judge, contest.seen[0])
+        objective = functools.partial(self._generator_loss, judge, seen)
         generator_loss, direction = backend.input_gradient(objective, made.seen)
         scale = self.optimizer.generator.scale_loss(ops.ones(()))
         direction = keras.tree.map_structure(

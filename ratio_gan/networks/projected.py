@@ -36,7 +36,7 @@ def projected(
     batch_norm: bool = True,
     spectral_norm: bool = True,
     backbone: str | Path = resnet_18.NAME,
-    blocks: int = 1,
+    blocks: int = 2,
     head_width: int = 32,
     feature_gain: float = 0.15,
     thumbnail_gain: float = 0.0,

@@ -30,10 +30,10 @@ def weights(*networks):
 
 def test_the_backbone_equals_timm_s():
     reference = np.load(Path(__file__).with_name("resnet18_features.npz"))
-    image = rg.spaces.of(reference["image"]).encode(reference["image"])
+    image = reference["image"][None] / np.float32(255)
     x = keras.Input(image.shape[1:])
     for stage, found in enumerate(keras.Model(x, backbone.maps(x)[1:])(image), 1):
-        np.testing.assert_allclose(found, reference[f"stage_{stage}"], atol=1e-4)
+        np.testing.assert_allclose(found, reference[f"stage_{stage}"].reshape(found.shape), atol=1e-4)
 
 
 def test_doubling_repeats_and_convolves_and_so_draws_no_grid():

@@ -8,9 +8,11 @@ import psutil
 import pytest
 
 import ratio_gan as rg
+from ratio_gan import presets
 from ratio_gan.runs import sweep
 from ratio_gan.runs.settings import SweepSettings
-from ratio_gan.storage.folder import Outcome, RunFolder
+from ratio_gan.runs.stored import StoredRun
+from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder
 from tests.helpers import ROOT, state
 from tools.kill_training import wait_for
 
@@ -19,6 +21,14 @@ SWEEP = "sweep --data ring --width 4 --batch_size 16 --eval_samples 30 --log_eve
 
 def planned(**given):
     return sweep.plan(SweepSettings(data="", sweep_dir="", **given), 0.1)
+
+
+def test_later_runs_of_a_sweep_keep_its_first_preset(cli, monkeypatch):
+    line = "sweep --data ring --width 4 --steps 1 --eval_samples 0 --audit_samples 0 --losses B2 --sweep_dir it --seeds"
+    cli(f"{line} 0")
+    monkeypatch.setitem(presets.BASE, "beta_1", 0.5)
+    cli(f"{line} 0-1")
+    assert [StoredRun.read(run).settings.beta_1 for run in SweepFolder("it").runs()] == [0, 0]
 
 
 def test_a_killed_sweep_gives_an_unbroken_ones_tables(cli):
