@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 import ratio_gan as rg
 from tests.helpers import ROOT
@@ -12,6 +13,13 @@ def test_each_is_small_and_samples(name):
     model = rg.load(folder)
     samples = model.sample(200)
     assert samples.shape == (200, 28, 28, 1) and len(model.classes) == 10 and samples.std(axis=0).mean() > 0.15
+
+
+def test_the_flowers_are_small_and_start_with_the_picture_in_the_readme():
+    folder = ROOT / "saved_models/flowers"
+    assert sum(path.stat().st_size for path in folder.rglob("*")) < 10e6
+    model, shown = rg.load(folder), np.array(Image.open(folder.with_suffix(".png")), int)
+    assert np.abs(np.array(model.space.picture(model.sample(64, 0))) - shown).max() <= 1
 
 
 def test_each_garment_is_nearest_to_its_own_class():

@@ -52,6 +52,7 @@ def test_the_program_prints_its_own_lines_and_no_others():
         "metrics.jsonl",
         "outcome.json",
         "curves.png",
+        "training.gif",
         "checkpoints",
         "samples",
         "tensorboard",

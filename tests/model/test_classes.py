@@ -127,8 +127,9 @@ def test_the_steepest_sample_keeps_its_label(pair):
 
     def gradients():
         with tf.GradientTape() as tape:
-            contest = Contest(gan._real(drawn), gan._generated(drawn)[0], drawn.mix)
-            total = sum(gan._update().terms(gan._judge(drawn, True), contest)[:2])
+            judge = gan._judge(drawn, True)
+            contest = Contest(gan._real(drawn), gan._generated(drawn, judge).samples, drawn.mix)
+            total = sum(gan._update().terms(judge, contest)[:2])
         return np.concatenate([np.ravel(one) for one in tape.gradient(total, gan.discriminator.trainable_weights)])
 
     assert gan.samplewise

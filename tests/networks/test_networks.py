@@ -103,12 +103,16 @@ def test_a_bare_operation_is_not_samplewise():
         (lambda: [layers.Dense(1, "sigmoid")], "ends in sigmoid"),
         (lambda: [layers.Dense(1), layers.Activation("tanh"), layers.Flatten()], "ends in tanh"),
         (lambda: [keras.Sequential([layers.Dense(1), layers.ReLU()])], "ends in ReLU"),
-        (lambda: [layers.Dense(3)], "one number per sample"),
     ],
 )
-def test_a_discriminator_must_end_in_one_linear_unit(last, message):
+def test_a_discriminator_must_end_in_linear_units(last, message):
     with pytest.raises(ValueError, match=message):
         rg.RatioGAN(rg.networks.dense((2,))[0], critic(last=last()))
+
+
+def test_an_audits_critic_must_give_one_number():
+    with pytest.raises(ValueError, match="one number per sample"):
+        rg.audit(*np.random.RandomState(0).randn(2, 20, 2), rg.Critic(network=critic(last=[layers.Dense(3)])))
 
 
 @pytest.mark.parametrize("shape", [(32, 32, 3), (28, 28, 1), (45, 70, 3), (256, 256, 3), (3, 3, 1)])
