@@ -117,7 +117,7 @@ def read(folder: SweepFolder | RunFolder) -> Study:
     is_effective = bool(record and record["shared"]["--equal"] == "effective")
     accounts = {one: Account.read(one) for one in folders}
     steps = max(account.steps for account in accounts.values())
-    runs = [_run(one, account, is_effective, steps) for one, account in accounts.items()]
+    runs = _under_one_critic([_run(one, account, is_effective, steps) for one, account in accounts.items()])
 
     order = list(losses.NAMED)
     runs.sort(key=lambda run: (run.cell.level, [*order, run.cell.loss].index(run.cell.loss), run.cell.loss, run.seed))
@@ -145,6 +145,18 @@ def _under_last_protocol(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Release 0.1.0 scored a mirrored run against unmirrored data. If it was resumed, the later scores count."""
     last = next((row["features"] for row in reversed(rows) if "features" in row), None)
     return [row if row.get("features", last) == last else _without(row, (*_SCORING, *_SCORES)) for row in rows]
+
+
+def _under_one_critic(runs: list[Run]) -> list[Run]:
+    """Release 0.1.0 audited short vectors with a dense network. If its sweep was extended, the later audits count."""
+
+    def kept(row: dict[str, Any]) -> dict[str, Any]:
+        is_old = row.get("critic", "").startswith("dense")
+        return _without(row, [name for name in row if name.startswith(("audit_", "critic"))]) if is_old else row
+
+    if not any(row.get("critic", "").startswith("table") for run in runs for row in run.rows):
+        return runs
+    return [dataclasses.replace(run, rows=[kept(row) for row in run.rows]) for run in runs]
 
 
 def _without(row: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
