@@ -12,6 +12,7 @@ import numpy as np
 from ratio_gan import backend, files, formats, progress, samples, spaces
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.metrics import dinov2, inception
+from ratio_gan.networks import state_dict
 from ratio_gan.networks.pretrained import Published
 from ratio_gan.networks.stored import open_model
 
@@ -31,6 +32,7 @@ PUBLISHED = {
     ),
 }
 TFGAN_MODULE = "https://tfhub.dev/tensorflow/tfgan/eval/inception/1"
+_DIGEST_OF_2015 = "6726825d"  # how the SHA-256 of pytorch-fid's weights starts, as their file's name says
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,8 +113,8 @@ def _built(name: str, path: Path, fingerprint: str) -> FeatureNetwork:
     return FeatureNetwork(name + f"@{fingerprint[:8]}" * (fingerprint != PUBLISHED[name].sha256), function, fingerprint)
 
 
-def _inception(weights: Mapping[str, np.ndarray]) -> Callable[[np.ndarray], Any]:
-    network = inception.inception_v3(weights)
+def _inception(weights: Mapping[str, np.ndarray], of_2015: bool = False) -> Callable[[np.ndarray], Any]:
+    network = inception.inception_v3(weights, of_2015)
     return backend.compiled(lambda images: network(inception.preprocess(images)), network.variables)
 
 
@@ -122,7 +124,20 @@ def _dinov2(weights: Mapping[str, np.ndarray]) -> Callable[[np.ndarray], Any]:
     return lambda images: compiled(dinov2.preprocess(images))
 
 
-def _inception_2015(folder: Path | None) -> FeatureNetwork:
+def _inception_2015(path: Path | None) -> FeatureNetwork:
+    return _from_state_dict(path) if path and path.is_file() else _from_module(path)
+
+
+def _from_state_dict(path: Path) -> FeatureNetwork:
+    try:
+        function, fingerprint = _inception(state_dict.read(path), of_2015=True), files.file_digest(path)
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path} is not pt_inception-2015-12-05-{_DIGEST_OF_2015}.pth: {error}") from error
+    name = "inception-2015" + f"@{fingerprint[:8]}" * (not fingerprint.startswith(_DIGEST_OF_2015))
+    return FeatureNetwork(name, function, fingerprint)
+
+
+def _from_module(folder: Path | None) -> FeatureNetwork:
     from ratio_gan.metrics import tfhub
 
     folder = folder or tfhub.download(TFGAN_MODULE)

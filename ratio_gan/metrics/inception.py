@@ -1,4 +1,4 @@
-"""Inception-v3 up to its pooled features, as a Keras network with torchvision's weights."""
+"""Inception-v3 up to its pooled features, as a Keras network with torchvision's weights or those of 2015."""
 
 from collections.abc import Mapping
 
@@ -13,10 +13,11 @@ SIDE = 299
 _EPSILON = 1e-3  # of batch normalisation
 
 
-def inception_v3(weights: Mapping[str, np.ndarray]) -> keras.Model:
+def inception_v3(weights: Mapping[str, np.ndarray], of_2015: bool = False) -> keras.Model:
     """From (299, 299, 3) images in [−1, 1] to 2,048 features, in float32 under any global policy.
 
     `weights` is a state dict with torchvision's names. Kernel sizes and widths are read from it.
+    The network `of_2015` pools otherwise: its averages leave out the padding, and its last block takes a maximum.
     """
 
     def conv(x: Tensor, name: str, strides: int = 1, padding: str = "same") -> Tensor:
@@ -34,10 +35,13 @@ def inception_v3(weights: Mapping[str, np.ndarray]) -> keras.Model:
     def max_pool(x: Tensor) -> Tensor:
         return ops.max_pool(x, 3, 2)
 
+    def pooled(x: Tensor, block: str) -> Tensor:
+        if not of_2015:
+            return ops.average_pool(ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), 3, 1)
+        return (ops.max_pool if block.startswith("Mixed_7c") else ops.average_pool)(x, 3, 1, "same")
+
     def mixed(x: Tensor, block: str, *branches: Tensor) -> Tensor:
-        # The average counts the padding, which Keras's "same" pooling does not.
-        pooled = ops.average_pool(ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), 3, 1)
-        return ops.concatenate([conv(x, f"{block}1x1"), *branches, conv(pooled, f"{block}_pool")], -1)
+        return ops.concatenate([conv(x, f"{block}1x1"), *branches, conv(pooled(x, block), f"{block}_pool")], -1)
 
     images = keras.Input((SIDE, SIDE, 3), dtype="float32")
     x = conv(conv(images, "Conv2d_1a_3x3", 2, "valid"), "Conv2d_2a_3x3", 1, "valid")

@@ -5,10 +5,11 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import safetensors.numpy
 import tensorflow as tf
 
 import ratio_gan as rg
-from ratio_gan.metrics import features
+from ratio_gan.metrics import features, inception
 from tests.helpers import pooled, python
 from tests.server import serving
 
@@ -26,6 +27,16 @@ def test_inception_v3_equals_timm_s_at_any_batch_size_and_policy(name, policy):
         np.testing.assert_allclose(network(REFERENCE["images"], batch_size), REFERENCE["features"], atol=1e-3)
     grey = REFERENCE["images"][:1, ..., :1]
     np.testing.assert_allclose(network(grey), network(grey.repeat(3, -1)), atol=1e-5)
+
+
+def test_the_network_of_2015_equals_pytorch_fid_s_on_the_same_weights():
+    weights = safetensors.numpy.load_file(features.PUBLISHED["inception-v3"].download())
+    found = inception.inception_v3(weights, of_2015=True)(
+        inception.preprocess(REFERENCE["images"][:2] / np.float32(255))
+    )
+    expected = np.load(Path(__file__).with_name("pytorch_fid_features.npz"))["features"]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert np.abs(expected - REFERENCE["features"][:2]).max() > 0.1
 
 
 def test_dinov2_equals_that_of_transformers():
