@@ -8,23 +8,18 @@ The same command again goes on from where it stopped.
 import json
 import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from absl import app, flags
 
 from experiments.digits import Digits
-from experiments.parallel import ONE_THREAD
-from ratio_gan import files
+from ratio_gan import cli, files
 from ratio_gan.audits import auditing
 from ratio_gan.reports import page, results
 from ratio_gan.reports.table import Table
 from ratio_gan.storage.folder import SweepFolder
 
-PROGRAM = (sys.executable, "-m", "ratio_gan")
 SHARED = Path(__file__).with_name("flags") / "study.flags"
 SWEEPS = ("mnist", "mnist_effective", "mnist_momentum", "cifar10", "cifar10_effective")
 MEASURES = ("kid", "fid", "ratio_error", "audit_js")
@@ -35,13 +30,7 @@ NEARER_THE_PAPER = ["--learning_rate=5e-4", "--beta_1=0.5", "--beta_2=0.9"]
 
 def run(mnist: str, cifar10: str, out: Path, more: Sequence[str], jobs: int) -> None:
     def sweep(name: str, *own: str) -> None:
-        line = [*PROGRAM, "sweep", f"--flagfile={SHARED}", f"--sweep_dir={out / name}", *own]
-        shards = [
-            subprocess.Popen([*line, *more, f"--shard={job}/{jobs}"], env=os.environ | ONE_THREAD)
-            for job in range(jobs)
-        ]
-        if max(abs(shard.wait()) for shard in shards):
-            raise SystemExit(f"The sweep in {out / name} failed.")
+        _command("sweep", f"--flagfile={SHARED}", f"--sweep_dir={out / name}", f"--jobs={jobs}", *own, *more)
 
     if not (features := out / "digits.keras").exists():
         Digits(mnist).save_features(features)
@@ -50,10 +39,10 @@ def run(mnist: str, cifar10: str, out: Path, more: Sequence[str], jobs: int) -> 
 
     sweep("mnist", *digits, "--losses=paper")
     sweep("mnist", *digits, ONE_PER_SUBCLASS, WEIGHTS)
-    _audit(SweepFolder(out / "mnist"), jobs)
+    _audit(SweepFolder(out / "mnist"))
     _share_runs(SweepFolder(out / "mnist"), SweepFolder(out / "mnist_effective"))
     sweep("mnist_effective", *digits, "--losses=paper", "--equal=effective")
-    _audit(SweepFolder(out / "mnist_effective"), jobs)
+    _audit(SweepFolder(out / "mnist_effective"))
     sweep("mnist_momentum", *digits, "--losses=A1a", WEIGHTS, *NEARER_THE_PAPER)
 
     photos = [f"--data={cifar10}", ONE_PER_SUBCLASS, "--eval_samples=1000", "--eval_every=4000"]
@@ -63,15 +52,16 @@ def run(mnist: str, cifar10: str, out: Path, more: Sequence[str], jobs: int) -> 
     summarise(out)
 
 
-def _audit(sweep: SweepFolder, jobs: int) -> None:
-    """In full, for each last generator with an online ratio. The audits along the way are too small to fault those."""
+def _command(*words: str) -> None:
+    if status := cli.main(words):
+        raise SystemExit(status)
 
-    def audit(run: results.Run) -> None:
+
+def _audit(sweep: SweepFolder) -> None:
+    """In full, for each last generator with an online ratio. The audits along the way are small."""
+    for run in results.read(sweep).runs:
         if run.cell.effective and run.status == "finished" and _full_audit(run) is None:
-            subprocess.run([*PROGRAM, "audit", f"--model={run.folder.path}"], env=os.environ | ONE_THREAD, check=True)
-
-    with ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(audit, results.read(sweep).runs))
+            _command("audit", f"--model={run.folder.path}")
 
 
 def _full_audit(run: results.Run) -> float | None:
@@ -116,5 +106,5 @@ if __name__ == "__main__":
     mnist = flags.DEFINE_string("mnist", None, "An mnist.npz, with x_train, y_train, x_test and y_test.", required=True)
     cifar10 = flags.DEFINE_string("cifar10", None, "CIFAR-10's training images, as --data takes them.", required=True)
     out = flags.DEFINE_string("out", "runs/study", "The folder for the sweeps.")
-    jobs = flags.DEFINE_integer("jobs", os.cpu_count(), "Runs at a time, each on one thread.", lower_bound=1)
+    jobs = flags.DEFINE_integer("jobs", os.cpu_count(), "Runs at a time.", lower_bound=1)
     app.run(lambda arguments: run(mnist.value, cifar10.value, Path(out.value), arguments[1:], jobs.value))

@@ -6,19 +6,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from ratio_gan import formats, marks, pictures, spaces
-from ratio_gan.audits.critic import Critic
-from ratio_gan.metrics.neighbours import squared_distances
+from ratio_gan.audits import copying, groups, views
+from ratio_gan.audits.critic import Critic, SamplePool
+from ratio_gan.audits.judging import Judgement
+from ratio_gan.errors import InputError
 from ratio_gan.ratios.divergences import Divergences
-from ratio_gan.samples import Batch, Samples, chunks
+from ratio_gan.samples import Batch, Samples
 from ratio_gan.sampling import Sampler
 from ratio_gan.storage.destinations import Destination
 
 SHOWN = 100
-_COMPARED, _PAIRS, _POINTS = 200, 40, 2000
+_COMPARED, _PAIRS, _POINTS = 200, 50, 2000
+_GROUPS_AT_AN_END, _OF_A_GROUP = 5, 10
 RECORD, PICTURE = "audit.json", "audit.png"
 
 
@@ -27,16 +32,17 @@ class AuditResult:
     """A critic's held-out view of a generator, with r = generated / real.
 
     Attributes:
-        protocol: The critic's architecture, start, steps and sample counts. Compare only audits that share it.
+        protocol: The critic's parts, start, steps and sample counts. Compare only audits that share it.
         real, generated: The samples that were judged.
         real_indices: Where each of `real` stands in the data.
         real_log_ratio, generated_log_ratio: Each sample's log r, from the critic that never saw it.
+        groups: The classes, or clusters of images, from the most missed to the most over-produced.
         nearest: For the first generated samples, the closest sample in all the data.
         closeness: The median distance from a generated sample to the data, over that from a real sample to the
             rest of the data. Near 0 means copying.
     """
 
-    divergences: Divergences
+    judgement: Judgement
     protocol: dict[str, Any]
     space: spaces.Space
     real: np.ndarray
@@ -44,46 +50,86 @@ class AuditResult:
     real_indices: np.ndarray
     real_log_ratio: np.ndarray
     generated_log_ratio: np.ndarray
+    groups: list[groups.Group]
     nearest: np.ndarray
     closeness: float | None
 
+    @property
+    def divergences(self) -> Divergences:
+        return self.judgement.divergences
+
+    @property
+    def p_value(self) -> float:
+        """Of the hypothesis that the generator has the data's distribution."""
+        return self.judgement.p_value
+
+    @property
+    def can_rank(self) -> bool:
+        """Whether `least_covered` and `over_produced` mean anything."""
+        return bool(self.judgement.surplus.any())
+
     def least_covered(self, count: int = SHOWN) -> np.ndarray:
-        """The indices, in the data, of the real samples with the lowest r."""
+        """The indices, in the data, of the real samples with the fewest generated ones like them."""
         return self.real_indices[self._lowest(count)]
 
     def _lowest(self, count: int) -> np.ndarray:
-        return np.argsort(self.real_log_ratio, kind="stable")[:count]
+        return np.argsort(self.judgement.surplus[len(self.generated) :], kind="stable")[:count]
 
     def over_produced(self, count: int = SHOWN) -> np.ndarray:
-        """The generated samples with the highest r."""
-        return self.generated[np.argsort(-self.generated_log_ratio, kind="stable")[:count]]
+        """The generated samples with the fewest real ones like them."""
+        return self.generated[np.argsort(-self.judgement.surplus[: len(self.generated)], kind="stable")[:count]]
 
     def as_dict(self) -> dict[str, Any]:
-        found = {**self.divergences.as_dict(), "closeness": self.closeness, **self.protocol}
-        return {**found, "least_covered": self.least_covered().tolist() if self.real_log_ratio.any() else []}
+        found = {**self.judgement.as_dict(), "closeness": self.closeness, **self.protocol}
+        return found | {
+            "verdict": self.judgement.verdict,
+            "groups": [{key: value for key, value in one._asdict().items() if key != "rows"} for one in self.groups],
+            "least_covered": self.least_covered().tolist() if self.can_rank else [],
+        }
 
     def __str__(self) -> str:
-        start = "" if self.protocol["critic"] == "table" else " from {critic_start} weights"
-        counts = "{critic_real_count:,} real against {critic_generated_count:,} generated"
-        critic = f"Critic: {{critic}}{start}, up to {{critic_steps:,}} steps, {counts}".format(**self.protocol)
-        copying = (
-            f"Samples lie {self.closeness or 0:.2f} times as far from the data as real ones do. Near 0 means copying."
-        )
-        return "\n".join([critic, str(self.divergences), *([] if self.closeness is None else [copying])])
+        lines = [Critic.describe(self.protocol), str(self.judgement)]
+        clear = [group for group in self.groups if group.differs and self.judgement.differs]
+        missed = [group for group in clear if group.generated_share < group.real_share]
+        for title, some in (("Missed", missed), ("Over-produced", clear[len(missed) :][::-1])):
+            lines += [title, *(f"  {group}" for group in some[:_GROUPS_AT_AN_END])] if some else []
+        if self.closeness is not None:
+            lines.append(
+                f"Samples lie {self.closeness:.2f} times as far from the data as real ones do. Near 0 means copying."
+            )
+        return "\n".join(lines)
 
     def plot(self) -> Figure:
-        figure = Figure(figsize=(12.6, 4.6), layout="constrained")
-        missed = self.real[self._lowest(SHOWN)]
-        pairs = np.stack([self.generated[:_PAIRS], self.nearest[:_PAIRS]], axis=1).reshape(-1, *self.real.shape[1:])
-        panels = {"Real, least covered": missed, "Generated, most over-produced": self.over_produced()}
-        if not self.real_log_ratio.any():
-            panels = {"Real (no difference found)": self.real[:SHOWN], "Generated": self.generated[:SHOWN]}
-        if isinstance(self.space, spaces.Pixels):
-            sheets = {title: pictures.grid(images) for title, images in panels.items()}
-            _show(figure, {**sheets, "Pairs: a sample, then the nearest real image": pictures.grid(pairs, 8)})
-        else:
-            _show(figure, {title: self.space.picture(rows, self.real[:_POINTS]) for title, rows in panels.items()})
+        panels = {"Real (not ranked)": self.real[:SHOWN], "Generated": self.generated[:SHOWN]}
+        if self.can_rank:
+            missed = self.real[self._lowest(SHOWN)]
+            panels = {"Real, least covered": missed, "Generated, most over-produced": self.over_produced()}
+        is_image = isinstance(self.space, spaces.Pixels)
+        figure = Figure(figsize=(12.6, 12.2 if is_image else 4.6), layout="constrained")
+        places = figure.subplots(1 + is_image, 2).ravel()
+        for axes, (title, rows) in zip(places, panels.items(), strict=False):
+            _show(axes, title, self.space.picture(rows, self.real[:_POINTS]))
+        if is_image:
+            pairs = np.stack([self.generated[:_PAIRS], self.nearest[:_PAIRS]], axis=1)
+            sheet = pictures.grid(pairs.reshape(-1, *self.real.shape[1:]), 10)
+            _show(places[2], "Pairs: a sample, then the nearest real image", sheet)
+            self._show_groups(places[3])
         return figure
+
+    def _show_groups(self, axes: Axes) -> None:
+        """A row for each: real images on the left, and generated ones on the right."""
+        shown, pool = self.groups[:_GROUPS_AT_AN_END], self.judgement.pool
+        shown += self.groups[len(shown) :][-_GROUPS_AT_AN_END:]
+        cells = np.full((len(shown), 2, _OF_A_GROUP // 2, *self.real.shape[1:]), 255, np.uint8)
+        for row, group in zip(cells, shown, strict=True):
+            for half, side in zip(row, (~pool.on_top, pool.on_top), strict=True):
+                members = group.rows[side[group.rows]][: len(half)]
+                half[: len(members)] = pool.rows[members]
+        sheet = pictures.grid(cells.reshape(-1, *self.real.shape[1:]), _OF_A_GROUP)
+        _show(axes, "Groups: five real, then five generated, and their shares", sheet)
+        for index, group in enumerate(shown):
+            text = f" {group.name[:20]}\n {group.real_share:.1%} → {group.generated_share:.1%}"
+            axes.text(sheet.width, (index + 0.5) * sheet.height / len(shown), text, va="center", parse_math=False)
 
     def save(self, folder: str | Path, *, overwrite: bool = False, **extra: Any) -> None:
         """Writes audit.json, with any `extra` entries, and audit.png. Only `overwrite` replaces a user's files."""
@@ -97,18 +143,27 @@ def audit(
     real: Samples,
     critic: Critic = Critic(),  # noqa: B008 (it is frozen)
     space: spaces.Space | None = None,
+    *,
+    labels: ArrayLike | None = None,
 ) -> AuditResult:
     """Fits a critic between a generator, or a set of samples, and the real data.
 
     A conditional generator needs a tuple of the data and its labels. A sample of the wrong class then counts as a flaw.
-    `space` says what a set of samples is, where its looks would mislead.
+
+    Args:
+        space: What a set of samples is, where its looks would mislead.
+        labels: The class of each real sample, as a name or a number, by which to group what is missed.
     """
-    pool, data = critic.pool(real, generated, space), Batch.of(real, labelled=False).values
-    log_ratio = critic.log_ratio(pool)
-    (top, bottom), (top_log_ratio, bottom_log_ratio) = pool.sides(pool.rows), pool.sides(log_ratio)
-    nearest, closeness = _copying(top[:_COMPARED], pool.real_indices[:_COMPARED], data, pool.space, critic.mirror)
+    data = Batch.of(real, labelled=False).values
+    if labels is not None and np.shape(labels) != (len(data),):
+        raise InputError(f"There are {len(data):,} real samples, but the labels have shape {np.shape(labels)}.")
+    pool = critic.pool(real, generated, space)
+    judgement = critic.judge(pool)
+    (top, bottom), (top_log_ratio, bottom_log_ratio) = pool.sides(pool.rows), pool.sides(judgement.log_ratio)
+    own = pool.real_indices[:_COMPARED]
+    nearest, closeness = copying.nearest(top[:_COMPARED], own, data, pool.space, critic.mirror)
     return AuditResult(
-        Divergences.of(pool, log_ratio),
+        judgement,
         critic.protocol(pool),
         pool.space,
         bottom,
@@ -116,40 +171,20 @@ def audit(
         pool.real_indices,
         bottom_log_ratio,
         top_log_ratio,
+        _groups(pool, judgement.places, labels),
         pool.space.stored(data[nearest]),
         closeness,
     )
 
 
-def _copying(
-    generated: np.ndarray, own: np.ndarray, data: np.ndarray, space: spaces.Space, mirror: bool
-) -> tuple[np.ndarray, float | None]:
-    """The index of each generated sample's closest in the data, and `closeness`. `own` indexes real samples."""
-
-    def flat(rows: np.ndarray) -> np.ndarray:
-        return space.encode(space.stored(rows)).reshape(len(rows), -1)
-
-    queries, count = np.concatenate([flat(generated), flat(data[own])]), len(generated)
-    centre = np.median(queries.astype(np.float64), axis=0)
-
-    def distances_to(rows: np.ndarray) -> np.ndarray:
-        return np.sqrt(np.concatenate([block for _, block in squared_distances(queries - centre, flat(rows) - centre)]))
-
-    best, where, start = np.full(len(queries), np.inf), np.zeros(len(queries), int), 0
-    for chunk in chunks(data, max_rows=20_000):
-        distances = distances_to(chunk)
-        # A real sample is not its own neighbour, and neither is a copy of it.
-        is_own = distances[count:] == 0
-        if mirror:
-            distances = np.minimum(distances, distances_to(chunk[:, :, ::-1]))
-        distances[count:][is_own] = np.inf
-        where = np.where(distances.min(axis=1) < best, start + distances.argmin(axis=1), where)
-        best, start = np.minimum(best, distances.min(axis=1)), start + len(chunk)
-    return where[:count], float(np.median(best[:count]) / np.median(best[count:])) if np.isfinite(best).all() else None
+def _groups(pool: SamplePool, places: np.ndarray | None, labels: ArrayLike | None) -> list[groups.Group]:
+    names = pool.real_class_names() if labels is None else np.asarray(labels).astype(str)[pool.real_indices]
+    if isinstance(pool.space, spaces.Pixels):
+        return groups.find(pool, views.content(pool.rows, None).places if places is None else places, names)
+    return [] if names is None else groups.find(pool, views.principal(views.standardised(pool.table())), names)
 
 
-def _show(figure: Figure, sheets: dict[str, Image.Image]) -> None:
-    for axes, (title, sheet) in zip(figure.subplots(1, len(sheets)), sheets.items(), strict=True):
-        axes.imshow(sheet.convert("RGB"))
-        axes.set_title(title)
-        axes.set_axis_off()
+def _show(axes: Axes, title: str, sheet: Image.Image) -> None:
+    axes.imshow(sheet.convert("RGB"))
+    axes.set_title(title)
+    axes.set_axis_off()

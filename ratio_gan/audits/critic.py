@@ -2,16 +2,19 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
 from ratio_gan import limits, losses, networks, sampling, spaces
+from ratio_gan.audits import readings, views
+from ratio_gan.audits.judging import Judgement
 from ratio_gan.data.classes import Classes
 from ratio_gan.data.tables.frames import Frame
 from ratio_gan.errors import InputError
+from ratio_gan.networks import backbone as resnet_18
 from ratio_gan.networks import images, inspection
 from ratio_gan.ratios import copies, ensemble
 from ratio_gan.ratios.encoding import fit_encoding
@@ -23,6 +26,7 @@ from ratio_gan.samples import Batch, Samples, drawn
 _FOLDS, _BATCH, _HELD_OUT = 2, 128, 1500
 _IMAGE_WIDTH, _VECTOR_WIDTH = 16, 128
 _MOST_COLUMNS = 32  # of a table. A network takes longer vectors
+_STEPS_ALONE, _STEPS_AMONG_OTHERS = 1000, 200
 
 
 class SamplePool(Pool):
@@ -40,36 +44,50 @@ class SamplePool(Pool):
             raise InputError(f"The real samples have shape {bottom.shape[1:]} and the generated ones {top.shape[1:]}.")
         super().__init__(space.stored(top), space.stored(bottom), fold_count=_FOLDS, seed=seed)
         self.space, self.real_indices, self.class_count = space, real_indices, len(classes or ())
+        self.classes = classes
         self.labels = np.concatenate([np.asarray(side.labels) for side in both]) if classes else None
 
     def inputs(self, rows: np.ndarray) -> Batch:
         return Batch(self.space.encode(self.rows[rows]), None if self.labels is None else self.labels[rows])
 
+    def table(self) -> np.ndarray:
+        return self.space.encode(self.rows).reshape(len(self.rows), -1)
+
+    def real_class_names(self) -> np.ndarray | None:
+        if self.classes is None or self.labels is None:
+            return None
+        return np.array(self.classes.names)[self.sides(self.labels)[1]]
+
 
 @dataclasses.dataclass(frozen=True)
 class Critic:
-    """How the critic is fitted. By default it starts from random weights, so that all generators get the same one.
+    """How the critic is fitted. By default it starts afresh, so that all generators get the same one.
 
     Attributes:
         count: The most samples taken from either side.
-        steps: The most updates, or rounds of trees. The best on held-out samples is kept.
-        network: From samples to one linear unit. By default, a built-in discriminator for their shape, or for vectors
-            of up to 32 values the learners of `RatioEstimator`.
+        steps: The most updates of a network, or rounds of trees. The best on held-out samples is kept. By default
+            1,000, or 200 for the network that judges images together with their content and texture.
+        network: From samples to one linear unit, to judge alone. By default images go to several judges, vectors of
+            up to 32 values to the learners of `RatioEstimator`, and longer ones to a dense network.
         warm: Whether to start from that network's own weights.
         mirror: Whether to flip half of the real images, for a generator that was trained so.
+        backbone: The pretrained network that describes the content of photos: `"resnet18"`, to download it, a
+            .safetensors file of its weights, or `"none"`.
     """
 
     count: int = 10_000
-    steps: int = 1000
+    steps: int | None = None
     seed: int = 0
     network: keras.Model | None = None
     warm: bool = False
     learning_rate: float = 2e-3
     mirror: bool = False
+    backbone: str = resnet_18.NAME
 
     def __post_init__(self) -> None:
         limits.check_count(self.count, "The critic's count")
-        limits.check_count(self.steps, "The critic's steps", most=limits.STEPS)
+        if self.steps is not None:
+            limits.check_count(self.steps, "The critic's steps", most=limits.STEPS)
 
     def pool(
         self, real: Samples | Batch, generated: sampling.Sampler | np.ndarray, space: spaces.Space | None = None
@@ -90,43 +108,67 @@ class Critic:
         both = made.subset(self.count, self.seed), chosen
         return SamplePool(both, space, indices, sampler.classes if sampler else None, self.seed)
 
-    def log_ratio(self, pool: SamplePool) -> np.ndarray:
-        """For each of the pool's samples, from a member that never saw it."""
-        if not self._takes_table(pool):
-            return self.fit(pool).out_of_fold
-        table = pool.space.encode(pool.rows).reshape(len(pool.rows), -1)
+    def judge(self, pool: SamplePool) -> Judgement:
+        if self._takes_views(pool.space):
+            steps, backbone = self._steps(pool.space), self.load_backbone(pool.space)
+            # Checks on held-out samples are dear, and the other views serve where a network overfits at once.
+            return Judgement.of_images(pool, pool.labels, backbone, lambda: self.fit(pool, steps, 50).out_of_fold)
+        if not self._takes_table(pool.space):
+            found = self.fit(pool).out_of_fold
+            return Judgement.of(pool, found, readings.p_value(pool, [found]))
         labels = [] if pool.labels is None else [pool.labels]
-        sides = [Frame.of(side, "the samples") for side in pool.sides(np.column_stack([*labels, table]))]
+        sides = [Frame.of(side, "the samples") for side in pool.sides(np.column_stack([*labels, pool.table()]))]
         rows = fit_encoding(sides, None, range(len(labels)), (None, None))
-        return ensemble.fit(rows, pool, Objective.of(pool, None), self.steps, self.seed).held_out(pool)
+        fitted = ensemble.fit(rows, pool, Objective.of(pool, None), self._steps(pool.space), self.seed)
+        return Judgement.of(pool, fitted.held_out(pool), fitted.p_value)
 
-    def fit(self, pool: SamplePool) -> Fit:
+    def load_backbone(self, space: spaces.Space) -> views.Backbone | None:
+        return views.backbone(space.shape, self.backbone) if self._takes_views(space) else None
+
+    def fit(self, pool: SamplePool, default_steps: int = _STEPS_ALONE, stretch: int = Fitter.stretch) -> Fit:
+        """The network alone, checked at most once in each `stretch` of steps."""
         with copies.seeded(self.seed):
             network = self._network(pool)
             members = copies.side_by_side(network, pool.space.shape, _FOLDS, "critic", bool(pool.class_count))
         if self.warm:
             members.set_weights(network.get_weights() * _FOLDS)
-        sizes = {"batch_size": _BATCH, "held_out": _HELD_OUT, "seed": self.seed}
-        return Fitter(pool, pool.inputs, losses.get("B2"), self.learning_rate, self.steps, **sizes).fit(members)
+        steps = self.steps or default_steps
+        sizes = {"batch_size": _BATCH, "held_out": _HELD_OUT, "seed": self.seed, "stretch": stretch}
+        return Fitter(pool, pool.inputs, losses.get("B2"), self.learning_rate, steps, **sizes).fit(members)
 
     def protocol(self, pool: SamplePool) -> dict[str, Any]:
         """What must be equal for two audits to be compared."""
         (pair, width), (generated, real) = _built_in(pool.space), map(len, pool.sides(pool.folds))
         name = f"custom:{self.network.name}" if self.network else f"{pair.__name__}-{width}"
-        name = "table" if self._takes_table(pool) else name
+        name = "table" if self._takes_table(pool.space) else name
+        if self._takes_views(pool.space):
+            backbone = self.load_backbone(pool.space)
+            name = " + ".join(["thumbnails", *([backbone.name] if backbone else []), "texture", name])
         name += f" of {pool.class_count} classes" * bool(pool.class_count) + " on mirrored data" * self.mirror
         return {
             "critic": name,
             "critic_start": "its own" if self.warm else "random",
             "critic_learning_rate": self.learning_rate,
-            "critic_steps": self.steps,
+            "critic_steps": self._steps(pool.space),
             "critic_real_count": real,
             "critic_generated_count": generated,
         }
 
-    def _takes_table(self, pool: SamplePool) -> bool:
+    @staticmethod
+    def describe(protocol: Mapping[str, Any]) -> str:
+        start = "" if protocol["critic_start"] == "random" else " from its own weights"
+        counts = "{critic_real_count:,} real against {critic_generated_count:,} generated".format(**protocol)
+        return f"Critic: {protocol['critic']}{start}, up to {protocol['critic_steps']:,} steps, {counts}."
+
+    def _steps(self, space: spaces.Space) -> int:
+        return self.steps or (_STEPS_AMONG_OTHERS if self._takes_views(space) else _STEPS_ALONE)
+
+    def _takes_views(self, space: spaces.Space) -> bool:
+        return isinstance(space, spaces.Pixels) and not self.network
+
+    def _takes_table(self, space: spaces.Space) -> bool:
         """A dense network is blind to narrow modes, which trees find, and sooner."""
-        is_short = isinstance(pool.space, spaces.Numbers) and math.prod(pool.space.shape) <= _MOST_COLUMNS
+        is_short = isinstance(space, spaces.Numbers) and math.prod(space.shape) <= _MOST_COLUMNS
         return is_short and not self.network
 
     def _network(self, pool: SamplePool) -> keras.Model:

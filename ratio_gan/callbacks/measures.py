@@ -13,7 +13,6 @@ from ratio_gan.data.dataset import Modes
 from ratio_gan.errors import CollapseWarning
 from ratio_gan.metrics import Scorer, Scores
 from ratio_gan.metrics.features import Features
-from ratio_gan.ratios.divergences import Divergences
 from ratio_gan.samples import Batch, Samples
 from ratio_gan.spaces import Space
 
@@ -104,6 +103,8 @@ class LikelihoodRatio(Periodic):
 class Audit(Periodic):
     """Logs `audit_kl`, `audit_js`, `audit_total_variation` and their errors, from a new unpenalised critic each time.
 
+    It also logs `audit_p_value`, and for images the bound from each view, such as `audit_content_js`.
+
     Args:
         every: Steps between audits. By default, each epoch.
     """
@@ -114,8 +115,12 @@ class Audit(Periodic):
         super().__init__(every)
         self.real, self.critic = real, critic
 
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        super().on_train_begin(logs)
+        self.critic.load_backbone(self.model.space)  # missing weights must not wait to be found
+
     def act(self, logs: Logs) -> None:
         critic = dataclasses.replace(self.critic, mirror=True) if self.is_mirrored else self.critic
         pool = critic.pool(self.real, self.model)
-        found, protocol = Divergences.of(pool, critic.log_ratio(pool)), critic.protocol(pool)
+        found, protocol = critic.judge(pool), critic.protocol(pool)
         logs |= {f"audit_{name}": Score(value).measured_by(protocol) for name, value in found.as_dict().items()}

@@ -7,7 +7,17 @@ from typing import Any
 
 from ratio_gan import limits, marks
 from ratio_gan.cli import quiet
-from ratio_gan.runs.settings import MODEL_HELP, ORIGIN_HELP, REAL_HELP, REQUIRED, Options, overwrite_setting, setting
+from ratio_gan.runs.settings import (
+    AUDIT_STEPS_HELP,
+    BACKBONE_HELP,
+    MODEL_HELP,
+    ORIGIN_HELP,
+    REAL_HELP,
+    REQUIRED,
+    Options,
+    overwrite_setting,
+    setting,
+)
 
 ABOUT = "Find what a generator misses, over-produces and copies, with an unpenalised critic."
 
@@ -20,7 +30,8 @@ class AuditFlags(Options):
     out: str | None = setting(None, "A folder for audit.json and audit.png. By default audit/, in the run or here.")
     overwrite: bool = overwrite_setting()
     count: int = setting(10_000, "The most samples taken from either side.", at_least=10, at_most=limits.COUNT)
-    steps: int = setting(1000, "The most updates of the critic.", at_least=1)
+    steps: int | None = setting(None, AUDIT_STEPS_HELP, at_least=1)
+    backbone: str = setting("resnet18", BACKBONE_HELP)
     seed: int = setting(0, "Fixes the samples and the critic.", at_least=0)
     json: bool = setting(False, "Print one JSON object.")
 
@@ -43,13 +54,16 @@ def run(flags: AuditFlags, given: Mapping[str, Any]) -> None:
     model = loading.load_sampler(flags.model, flags.origin)
     real = loading.training_data(flags.model, model.space, flags.data)
     labelled = real.labelled(model.classes)
-    critic = Critic(flags.count, flags.steps, flags.seed, mirror=loading.is_mirrored(flags.model))
-    audit = auditing.audit(model, labelled, critic)
+    critic = Critic(
+        flags.count, flags.steps, flags.seed, mirror=loading.is_mirrored(flags.model), backbone=flags.backbone
+    )
+    labels = None if real.labels is None else [real.class_names[label] for label in real.labels]
+    audit = auditing.audit(model, labelled, critic, labels=labels)
     extra: dict[str, Any] = {"data": loading.identity(real.samples)}
     if isinstance(model, RatioGAN) and model.compiled:
         extra |= {"step": model.step, "online": online.readings(model, Batch.of(labelled).subset(online.COUNT))}
-    if real.labels is not None and audit.real_log_ratio.any():
-        classes = collections.Counter(real.class_names[label] for label in real.labels[audit.least_covered()])
+    if labels and audit.can_rank:
+        classes = collections.Counter(labels[index] for index in audit.least_covered())
         extra["least_covered_classes"] = dict(classes.most_common())
     audit.save(out, overwrite=flags.overwrite, **extra)
     if flags.json:

@@ -36,7 +36,7 @@ class _Unpickler(pickle.Unpickler):
         if (module, name) == ("collections", "OrderedDict"):
             return collections.OrderedDict
         if (module, name) == ("torch._utils", "_rebuild_tensor_v2"):
-            return lambda storage, offset, shape, strides, *_: _Tensor(*storage, offset, shape, strides)
+            return lambda storage, offset, shape, strides, *_: _Tensor(storage[0], storage[1], offset, shape, strides)
         if module == "torch" and name in _DTYPES:
             return _DTYPES[name]
         raise ValueError(f"It asks for {module}.{name}, and only plain weights are read.")

@@ -47,6 +47,7 @@ class Fitter:
         inputs: From indices of the pool's rows to the network's inputs.
         patience: The fewest steps that it gets to show a gain.
         held_out: The most rows from each side that are scored at each check.
+        stretch: The fewest steps between checks.
     """
 
     pool: Pool
@@ -58,6 +59,7 @@ class Fitter:
     batch_size: int = 512
     held_out: int = 50_000
     seed: int = 0
+    stretch: int = 5
 
     def fit(self, network: keras.Model) -> Fit:
         """`network` has one output for each member."""
@@ -78,7 +80,7 @@ class Fitter:
         step, deadline, milestone, best = 0, self.patience, 0.0, _Best()
         with progress.bar(f"Fitting ({network.name})", None, "step") as bar:
             while step < min(self.max_steps, deadline):
-                for _ in range(stretch := min(max(5, math.ceil(step / 4)), self.max_steps - step)):
+                for _ in range(stretch := min(max(self.stretch, math.ceil(step / 4)), self.max_steps - step)):
                     update(*self._batch())
                     bar.update()
                 step += stretch

@@ -148,14 +148,13 @@ def _under_last_protocol(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _under_one_critic(runs: list[Run]) -> list[Run]:
-    """Release 0.1.0 audited short vectors with a dense network. If its sweep was extended, the later audits count."""
+    """Release 0.1.0 had other critics, and no p-value. If its sweep was extended, the later audits count."""
+    current = {row["critic"] for run in runs for row in run.rows if "audit_p_value" in row}
 
     def kept(row: dict[str, Any]) -> dict[str, Any]:
-        is_old = row.get("critic", "").startswith("dense")
+        is_old = current and row.get("critic") not in current
         return _without(row, [name for name in row if name.startswith(("audit_", "critic"))]) if is_old else row
 
-    if not any(row.get("critic", "").startswith("table") for run in runs for row in run.rows):
-        return runs
     return [dataclasses.replace(run, rows=[kept(row) for row in run.rows]) for run in runs]
 
 
@@ -171,7 +170,8 @@ def _with_audit(folder: RunFolder, rows: list[dict[str, Any]], data: str | None)
     try:
         audit = json.loads(path.read_bytes())
         formats.check(audit["format_version"], formats.AUDIT, str(path))
-        found = {f"audit_{name}": audit[name] for name in ("kl", "js", "total_variation")} | _part(audit, _AUDITING)
+        names = ["kl", "js", "total_variation", *_part(audit, ("content_js", "p_value"))]
+        found = {f"audit_{name}": audit[name] for name in names} | _part(audit, _AUDITING)
     except (json.JSONDecodeError, KeyError) as error:
         raise InputError(f"{path} is damaged. Delete it, or audit the run again.") from error
     return [row | found if (row["step"], data) == (audit.get("step"), audit.get("data")) else row for row in rows]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from scipy import stats
 
+from ratio_gan.audits.critic import Critic
 from ratio_gan.reports import comparisons
 from ratio_gan.reports.results import Cell, Run, Study, ended
 from ratio_gan.reports.table import Spread, Table
@@ -24,14 +25,14 @@ TITLES = {
     "ratio_variance": "Ratio variance",
     "discriminator_gap": "Gap",
     "audit_js": "Audited JS",
+    "audit_content_js": "Audited JS of content",
     "audit_kl": "Audited KL",
     "audit_total_variation": "Audited TV",
 }
 _KEY = ("Loss", "λ", "Effective weight")
 _SCORED = "Features: {features}, {real_count:,} real against {generated_count:,} generated."
 _AUDITED = (
-    "Lower bounds at the last step, from an unpenalised critic ({critic} from {critic_start} weights, up to "
-    "{critic_steps:,} steps, {critic_real_count:,} real against {critic_generated_count:,} generated). "
+    "Lower bounds at the last step. {critic} "
     "JS is at most 0.693 and TV at most 1. 0 means that this critic found no difference."
 )
 _LEAST_POINTS = 4
@@ -58,8 +59,12 @@ def all_of(study: Study) -> Iterator[Table]:
     if study.has("discriminator_gap"):
         yield _online(study)
     if study.has("audit_js"):
-        columns = {title: _final(name) for name, title in TITLES.items() if name.startswith("audit")}
-        yield _by_cell(study, "audit", "Audited divergences", _AUDITED.format(**study.shared), columns)
+        columns = {
+            title: _final(name) for name, title in TITLES.items() if name.startswith("audit") and study.has(name)
+        }
+        yield _by_cell(
+            study, "audit", "Audited divergences", _AUDITED.format(critic=Critic.describe(study.shared)), columns
+        )
     if study.score and study.has("ratio_error"):
         yield _agreement(study, study.score)
 
@@ -176,7 +181,7 @@ def _agreement(study: Study, score: str) -> Table:
     weights = dict.fromkeys(run.cell.effective for run in runs)
     rows = [
         [TITLES[name], Spread.of([along(run, name) for run in runs]), Spread.of([across(name, one) for one in weights])]
-        for name in filter(study.has, ("ratio_error", "audit_js"))
+        for name in filter(study.has, ("ratio_error", "audit_js", "audit_content_js"))
     ]
     note = (
         f"Spearman's rank correlation with {TITLES[score]}, on the {len(runs)} runs whose loss has a ratio. 1 means "

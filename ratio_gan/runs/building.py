@@ -70,6 +70,7 @@ def penalty(settings: Shared, weight: float) -> penalties.Penalty:
 def unused(settings: Shared, is_image: bool) -> list[str]:
     """The settings that have no effect on such a run."""
     network = parts.NETWORKS.takes(settings.network) | {"latent_dim"}
+    network |= {"backbone"} if is_image and settings.audit_samples else set()
     asked = {name for term in parts.split(settings.penalty) for name in parts.PENALTIES.takes(term)}
     return [
         *(name for name in NETWORK_SETTINGS if name not in network),

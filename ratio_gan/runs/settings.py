@@ -33,6 +33,8 @@ REAL_HELP = "The real data, given as to train. By default, what the run trained 
 TRUNCATION_HELP = "Scales the noise. Below 1, as at 0.7, samples are safer and less varied."
 SPACE_HELP = "What an array holds. auto: what it looks like."
 ENCODING_HELP = "Of a text table, such as cp1252 or utf-16."
+AUDIT_STEPS_HELP = "The most updates of an audit's network. By default 200 for images, and else 1000."
+BACKBONE_HELP = "The frozen network for photos: resnet18, to download, or a file of it. Audits also take none."
 AUDIT_HELP = "Samples a side for an audit beside each score. 0: no audits."
 IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
 
@@ -147,7 +149,7 @@ class Shared(ReadingOptions):
     network: str = setting(
         BASE["network"], "dcgan (the paper's), resnet, projected, dense (for numbers) or a plugin's."
     )
-    backbone: str = setting("resnet18", "The projected discriminator's frozen part, to download, or a file of it.")
+    backbone: str = setting("resnet18", BACKBONE_HELP)
     width: int = setting(
         BASE["width"], "Channels next to the image, or units in a dense layer.", at_least=1, at_most=limits.WIDTH
     )
@@ -179,7 +181,7 @@ class Shared(ReadingOptions):
     eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0, at_most=limits.COUNT)
     eval_every: int = setting(BASE["eval_every"], "Steps between scores. The last step is always scored.", at_least=1)
     audit_samples: int = setting(0, AUDIT_HELP, at_least=0, at_most=limits.COUNT)
-    audit_steps: int = setting(1000, "The most updates of each audit's critic.", at_least=1)
+    audit_steps: int | None = setting(None, AUDIT_STEPS_HELP, at_least=1)
     preview_every: int = setting(BASE["preview_every"], "Steps between pictures of samples.", at_least=1)
     log_every: int = setting(100, "The most steps between rows of metrics.jsonl.", at_least=1)
     checkpoint_every: int = setting(500, "Steps between checkpoints.", at_least=1)

@@ -84,7 +84,7 @@ def carry_out(request: Request) -> RatioGAN:
 def _fit(gan: RatioGAN, batches: data.Batches, settings: Settings, quality: callbacks.Quality | None) -> None:
     real, measures = batches.all.plain, [quality] if quality else list[keras.callbacks.Callback]()
     if settings.audit_samples:
-        critic = Critic(settings.audit_samples, settings.audit_steps)
+        critic = Critic(settings.audit_samples, settings.audit_steps, backbone=settings.backbone)
         measures.append(callbacks.Audit(real, critic, settings.eval_every))
     gan.fit(
         batches,

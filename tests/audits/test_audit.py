@@ -4,11 +4,13 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from scipy import special
+from scipy import ndimage, special
 
 import ratio_gan as rg
+from ratio_gan.audits.judging import Judgement
 from ratio_gan.audits.refining import Refined
 from ratio_gan.errors import InputError
+from ratio_gan.ratios.pool import Pool
 from tests.helpers import IMAGES, python, small_gan
 
 QUICK = rg.Critic(count=1500, steps=60)
@@ -20,21 +22,74 @@ def affine(slope, offset):
     return model
 
 
-def test_a_missing_class_is_the_least_covered():
+def test_a_missing_class_is_the_least_covered_even_where_every_sample_has_a_flaw():
     data = rg.data.read("fashion-mini")
     real, others = data.samples[:5000], data.samples[5000:]
-    audit = rg.audit(others[data.labels[5000:] != 1], real, rg.Critic(count=4000, steps=150))
-    assert (data.labels[audit.least_covered(100)] == 1).sum() >= 70
+    noisy = (others[data.labels[5000:] != 2] + 6 * np.random.RandomState(0).randn(1, 28, 28, 1)).clip(0, 255) / 255
+    audit = rg.audit(noisy, real, labels=np.array(data.class_names)[data.labels[:5000]])
+    assert (data.labels[audit.least_covered(100)] == 2).sum() >= 70
+    assert audit.groups[0].name == data.class_names[2] and f"Missed\n  {data.class_names[2]}:" in str(audit)
+    by_view = audit.judgement.js_by_view
+    assert 0 < by_view["content"].value < 0.1 * np.log(2) and by_view["texture"].value > 0.6
     assert 0.8 < audit.closeness < 1.2
-    assert 0 < audit.divergences.total_variation.value < 0.1 + 3 * audit.divergences.total_variation.error
+
+
+def test_three_in_a_hundred_slightly_blurred_are_found_and_the_bound_holds():
+    real, others = np.split(rg.data.load("fashion-mini")[:4000], 2)
+    blurred = np.rint(ndimage.gaussian_filter(others[:60] * 1.0, (0, 0.6, 0.6, 0))).astype(np.uint8)
+    audit = rg.audit(np.concatenate([blurred, others[60:]]), real, rg.Critic(steps=1))
+    js, most = audit.divergences.js, 0.03 * np.log(2) / 2 + 1e-4  # if every one were found
+    assert audit.p_value < 0.05 and 2 * js.error < js.value < most + 2 * js.error
+    assert {one.tobytes() for one in audit.over_produced(20)} <= {one.tobytes() for one in blurred}
+
+
+def test_the_p_value_keeps_its_level_though_samples_repeat():
+    images, found = rg.data.load("fashion-mini"), []
+    for start in range(0, 10_000, 250):
+        some = np.repeat(images[start : start + 250], 2, axis=0)
+        pool = Pool(some[:200], some[200:])
+        found.append(Judgement.of_images(pool, None, None, lambda: np.zeros(500)).p_value)
+    assert sum(p < 0.05 for p in found) <= 3
 
 
 def test_real_against_real_is_no_difference_and_copies_are_revealed():
     images = rg.data.load("fashion-mini")
-    js = rg.audit(images[5000:], images[:5000], QUICK).divergences.js
-    assert js.value <= 2 * js.error
+    same = rg.audit(images[5000:], images[:5000], QUICK)
+    assert same.divergences.js.value == 0 and "No difference was found" in str(same) and not same.can_rank
+    assert len(same.groups) == 10 and sum(group.real_share for group in same.groups) == pytest.approx(1)
+    assert "Too little data to tell" in str(rg.audit(images[:30], images[30:60], QUICK))
     copied = rg.audit(images[:300] / 255, images[:3000], QUICK)
     assert copied.closeness == 0 and np.array_equal(copied.nearest, copied.generated[:200])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 5), (2, 9, 2), (5, 4, 3), (70, 3, 1), (4, 4, 7)])
+def test_images_of_any_shape_against_a_collapsed_generator(shape):
+    real = np.random.RandomState(0).randint(0, 256, (40, *shape), np.uint8)
+    audit = rg.audit(np.zeros_like(real), real, rg.Critic(steps=1), rg.spaces.Pixels(shape), labels=["$a_$", "b"] * 20)
+    assert audit.p_value < 0.01 and audit.divergences.js.value > 0.3
+    assert ("resnet18" in audit.protocol["critic"]) == (shape in [(5, 4, 3), (70, 3, 1)])
+    audit.save("audit")
+
+
+def test_samples_of_the_wrong_class_are_a_flaw():
+    def shifted(by):
+        latent, label = keras.Input((1,)), keras.Input((), dtype="int32")
+        value = latent + 3 * keras.ops.cast((label + by) % 2, "float32")[:, None]
+        return rg.RatioGAN(keras.Model((latent, label), value), keras.Model((latent, label), latent * 1), classes=2)
+
+    labels = np.arange(600) % 2
+    real = np.random.RandomState(0).randn(600, 1) + 3 * labels[:, None], labels
+    right, wrong = (rg.audit(shifted(by), real, rg.Critic(600)) for by in (0, 1))
+    assert right.p_value > 0.05 and wrong.divergences.js.value > 0.4
+    assert str(wrong).startswith("Critic: table of 2 classes, up to")
+
+
+def test_a_missing_backbone_stops_training_before_its_first_step(cli):
+    np.save("x.npy", np.random.RandomState(0).randint(0, 256, (40, 8, 8, 3), np.uint8))
+    line = "train --data x.npy --run_dir run --steps 2 --width 4 --eval_samples 0 --audit_samples 20 --backbone"
+    assert "there is none at gone" in cli(f"{line} gone", status=2) and not list(Path("run").glob("samples/*"))
+    cli(f"{line} none --audit_steps 1 --run_dir other")
+    assert '"thumbnails + texture + dcgan-16"' in Path("other/metrics.jsonl").read_text()
 
 
 def test_narrow_modes_that_are_too_wide_are_seen_and_the_data_itself_is_not():

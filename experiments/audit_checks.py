@@ -1,0 +1,112 @@
+"""What the default audit can see. docs/audits.md has the results.
+
+    python -m experiments.audit_checks damage --data cifar10/train
+    python -m experiments.audit_checks same --data cifar10/train
+    python -m experiments.audit_checks missing --data fashion-mini --model CONDITIONAL_RUN
+    python -m experiments.audit_checks ranks --data mnist.npz/x_train --model SWEEP --features keras:digits.keras
+
+Each prints a CSV table, a row at a time.
+"""
+
+import io
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from absl import app, flags
+from PIL import Image
+from scipy import ndimage, stats
+
+import ratio_gan as rg
+from ratio_gan.samples import drawn
+
+FLAGS = flags.FLAGS
+SIDE, SHARES, REPEATS = 2000, (0, 0.03, 0.1, 0.3), 20
+Row = dict[str, object]
+
+
+def compressed(image: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    Image.fromarray(image.squeeze()).save(file := io.BytesIO(), "JPEG", quality=40)
+    return np.asarray(Image.open(file)).reshape(image.shape)
+
+
+DAMAGE: dict[str, Callable[[np.ndarray, np.random.RandomState], np.ndarray]] = {
+    "noise of 4 levels": lambda image, random: image + 4 * random.randn(*image.shape),
+    "blur of 0.6 px": lambda image, random: ndimage.gaussian_filter(image * 1.0, (0.6, 0.6, 0)),
+    "grid of 2 levels": lambda image, random: image + 2 * (-1) ** np.indices((*image.shape[:2], 1)).sum(axis=0),
+    "JPEG of quality 40": compressed,
+}
+
+
+def damage(data: rg.data.Dataset) -> Iterator[Row]:
+    real, others = _two_sides(data, FLAGS.seed)
+    random = np.random.RandomState(FLAGS.seed)
+    for name, spoil in DAMAGE.items():
+        spoilt = np.rint([spoil(image, random) for image in others]).clip(0, 255).astype(np.uint8)
+        for share in SHARES if name == next(iter(DAMAGE)) else SHARES[1:]:
+            count = round(share * SIDE)
+            audit = rg.audit(np.concatenate([spoilt[:count], others[count:]]), real)
+            js = audit.divergences.js
+            yield {"damage": name, "share": share, "js": js.value, "js_error": js.error, "p_value": audit.p_value}
+
+
+def same(data: rg.data.Dataset) -> Iterator[Row]:
+    for seed in range(FLAGS.seed, FLAGS.seed + REPEATS):
+        audit = rg.audit(*_two_sides(data, seed))
+        yield {"seed": seed, "js": audit.divergences.js.value, "p_value": audit.p_value}
+
+
+def missing(data: rg.data.Dataset) -> Iterator[Row]:
+    """A conditional generator is sampled without one class."""
+    gan, names = rg.load(FLAGS.model), np.array(data.class_names)[data.labels]
+    inputs = gan.inputs(2 * len(names), FLAGS.seed)
+    samples, asked = gan.stored(inputs), np.array(gan.classes.names)[inputs.labels]
+    whole = names[rg.audit(samples, data.samples).least_covered()]
+    for name in FLAGS.classes or data.class_names:
+        audit = rg.audit(samples[asked != name], data.samples, labels=names)
+        yield {
+            "class": name,
+            "of_100_least_covered": (names[audit.least_covered()] == name).sum(),
+            "with_nothing_left_out": (whole == name).sum(),
+            "most_missed_group": audit.groups[0].name,
+        }
+
+
+def ranks(data: rg.data.Dataset) -> Iterator[Row]:
+    """Over the last generators of a sweep."""
+    scorer, rows = rg.metrics.Scorer(data.samples, 10_000, FLAGS.features), []
+    for folder in sorted(Path(FLAGS.model).glob("*/checkpoints")):
+        gan = rg.load(folder.parent)
+        found = rg.audit(gan, data.samples).as_dict()
+        rows.append({"kid": scorer(gan).values["kid"], **{name: found[name] for name in ("js", "content_js")}})
+        yield {"run": folder.parent.name, **rows[-1]}
+    kid = [row["kid"] for row in rows]
+    for name in ("js", "content_js"):
+        correlation = stats.spearmanr(kid, [row[name] for row in rows]).statistic
+        print(
+            f"{name}: rank correlation {correlation:.2f} with KID of {min(kid):.3g} to {max(kid):.3g}", file=sys.stderr
+        )
+
+
+def _two_sides(data: rg.data.Dataset, seed: int) -> list[np.ndarray]:
+    return np.split(data.samples[drawn(len(data.samples), 2 * SIDE, seed)], 2)
+
+
+def main(arguments: list[str]) -> None:
+    checks = {check.__name__: check for check in (damage, same, missing, ranks)}
+    if len(arguments) != 2 or arguments[1] not in checks:
+        raise app.UsageError(f"Name one of {', '.join(checks)}.")
+    for index, row in enumerate(checks[arguments[1]](rg.data.read(FLAGS.data))):
+        if not index:
+            print(*row, sep=",")
+        print(*(f"{value:.4g}" if isinstance(value, float) else value for value in row.values()), sep=",", flush=True)
+
+
+if __name__ == "__main__":
+    flags.DEFINE_string("data", None, "The real images, as train takes them.", required=True)
+    flags.DEFINE_string("model", None, "For missing, a conditional run. For ranks, a sweep.")
+    flags.DEFINE_list("classes", None, "For missing, those to leave out in turn. By default, all.")
+    flags.DEFINE_string("features", "inception-v3", "For ranks, the network of KID.")
+    flags.DEFINE_integer("seed", 1, "Fixes which images are drawn.")
+    app.run(main)

@@ -1,0 +1,91 @@
+"""What a critic finds in a pool of samples, for each kind of critic."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from ratio_gan.audits import readings, views
+from ratio_gan.ratios.divergences import Divergences
+from ratio_gan.ratios.ensemble import LEVEL
+from ratio_gan.ratios.pool import Estimate, Pool
+
+_APART = 0.6  # a Jensen-Shannon divergence so near its most, log 2, that a network has nothing to add
+_ENOUGH, _SHOWS_AT = 200, 20  # samples: of the smaller side, and with a flaw
+
+
+@dataclasses.dataclass(frozen=True)
+class Judgement:
+    """Arrays have an entry for each of the pool's samples.
+
+    Attributes:
+        p_value: Of the hypothesis that both sides have one distribution.
+        log_ratio: From members that never saw the sample. It is 0 unless that hypothesis is rejected.
+        surplus: What ranks samples from missed to over-produced: log r by content alone, where content differs.
+        js_by_view: For images, the bound from each view alone.
+        places: For images, coordinates in which close samples show like things.
+    """
+
+    pool: Pool
+    p_value: float
+    log_ratio: np.ndarray
+    surplus: np.ndarray
+    js_by_view: dict[str, Estimate] = dataclasses.field(default_factory=dict)
+    places: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, pool: Pool, log_ratio: np.ndarray, p_value: float) -> Self:
+        kept = log_ratio if p_value < LEVEL else np.zeros_like(log_ratio)
+        return cls(pool, p_value, kept, kept)
+
+    @classmethod
+    def of_images(
+        cls, pool: Pool, labels: np.ndarray | None, backbone: views.Backbone | None, network: Callable[[], np.ndarray]
+    ) -> Self:
+        """`network` fits one, and gives its held-out log r."""
+        seen = views.content(pool.rows, backbone)
+        content, texture = (readings.of(view, pool, labels) for view in (seen, views.texture(pool.rows)))
+        found, near = {"content": content, "texture": texture}, content[0]
+        if Divergences.of(pool, readings.combined(pool, [*content, *texture])).js.value < _APART:
+            found["network"] = [network()]
+        every = [reading for view in found.values() for reading in view]
+        whole = cls.of(pool, readings.combined(pool, every), readings.p_value(pool, every))
+        by_view = {name: cls.of(pool, readings.combined(pool, view), whole.p_value) for name, view in found.items()}
+        is_by_content = whole.differs and readings.p_value(pool, [near]) < LEVEL
+        return dataclasses.replace(
+            whole,
+            surplus=near if is_by_content else whole.log_ratio,
+            js_by_view={name: one.divergences.js for name, one in by_view.items()},
+            places=seen.places,
+        )
+
+    @property
+    def differs(self) -> bool:
+        return self.p_value < LEVEL
+
+    @property
+    def divergences(self) -> Divergences:
+        return Divergences.of(self.pool, self.log_ratio)
+
+    @property
+    def verdict(self) -> str:
+        p, fewer = f"p = {self.p_value:.2g}" if self.p_value > 1e-10 else "p < 1e-10", round(min(self.pool.sizes))
+        if self.differs:
+            return f"The generated samples differ from the real ones ({p})."
+        if fewer < _ENOUGH:
+            return f"Too little data to tell ({p}): one side has only {fewer} distinct samples."
+        return f"No difference was found ({p}). A subtle flaw, or one in under {_SHOWS_AT / fewer:.1%}, would not show."
+
+    def as_dict(self) -> dict[str, float]:
+        by_view = {
+            f"{name}_js{end}": part
+            for name, pair in self.js_by_view.items()
+            for end, part in zip(("", "_error"), pair, strict=True)
+        }
+        return {**self.divergences.as_dict(), "p_value": self.p_value, **by_view}
+
+    def __str__(self) -> str:
+        by_view = [f"    by {name + ' alone':14}{js}" for name, js in self.js_by_view.items()]
+        *before, last = str(self.divergences).splitlines()
+        return "\n".join([self.verdict, *before, *by_view, last])
