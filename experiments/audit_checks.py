@@ -84,9 +84,7 @@ def ranks(data: rg.data.Dataset) -> Iterator[Row]:
     kid = [row["kid"] for row in rows]
     for name in ("js", "content_js"):
         correlation = stats.spearmanr(kid, [row[name] for row in rows]).statistic
-        print(
-            f"{name}: rank correlation {correlation:.2f} with KID of {min(kid):.3g} to {max(kid):.3g}", file=sys.stderr
-        )
+        print(f"{name}: rank correlation {correlation:.2f} with KID of {min(kid):.3g}-{max(kid):.3g}", file=sys.stderr)
 
 
 def _two_sides(data: rg.data.Dataset, seed: int) -> list[np.ndarray]:
