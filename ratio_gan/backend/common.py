@@ -13,7 +13,7 @@ from ratio_gan.errors import InputError, unknown
 
 Tensor: TypeAlias = Any
 
-STEPS_IN_A_CALL, _STACKED_BYTES = 16, 1 << 23
+_STEPS_IN_A_CALL, _STACKED_BYTES = 16, 1 << 23
 
 
 class Accelerator(NamedTuple):
@@ -91,7 +91,7 @@ def stacks(steps: Iterable[Any], device: Accelerator) -> Iterator[tuple[Any, int
     for _, alike in itertools.groupby(flattened, lambda pair: [(part.shape, part.dtype) for part in pair[1]]):
         for structure, first in alike:
             # On a CPU, a call costs little beside a step on images, and a loop slows XLA's convolutions ninefold.
-            most = 1 if device.kind == "cpu" and any(part.ndim > 3 for part in first) else STEPS_IN_A_CALL
+            most = 1 if device.kind == "cpu" and any(part.ndim > 3 for part in first) else _STEPS_IN_A_CALL
             room = max(1, min(most, _STACKED_BYTES // sum(part.nbytes for part in first)))
             taken = [first, *(parts for _, parts in itertools.islice(alike, room - 1))]
             stacked = [np.empty((room, *part.shape), part.dtype) for part in first]
