@@ -34,7 +34,7 @@ BASE: dict[str, Any] = {
 PROJECTED: dict[str, Any] = {
     "steps": 20_000,
     "network": "projected",
-    "width": 16,
+    "width": 32,
     "spectral_norm": True,
     "penalty": "none",
     "batch_size": 16,

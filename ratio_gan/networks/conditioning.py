@@ -21,12 +21,12 @@ class Inputs:
         self.classes = classes
         self.label = keras.Input((), dtype="int32", name="label") if classes else None
 
-    def shifted(self, hidden: KerasTensor) -> KerasTensor:
+    def shifted(self, hidden: KerasTensor, start: Any = "glorot_uniform", suffix: str = "") -> KerasTensor:
         """A generator's first layer, plus a learnt vector for the class."""
         if not self.classes:
             return hidden
-        shift = layers.Dense(hidden.shape[-1], use_bias=False, name=BY_CLASS)(ops.one_hot(self.label, self.classes))
-        return layers.Add()([hidden, shift])
+        shift = layers.Dense(hidden.shape[-1], use_bias=False, kernel_initializer=start, name=BY_CLASS + suffix)
+        return layers.Add()([hidden, shift(ops.one_hot(self.label, self.classes))])
 
     def score(self, features: KerasTensor, spectral: bool = False, head: int = 0) -> KerasTensor:
         """The raw output w·h + v(label)·h, at each place of a grid: the projection of Miyato and Koyama (2018)."""

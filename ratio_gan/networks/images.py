@@ -100,9 +100,14 @@ def _block_down(x: KerasTensor, channels: int, spectral: bool) -> KerasTensor:
     return layers.Add()([skip, x])
 
 
-def first_grid(latent: Inputs, size: Sequence[int], channels: int) -> KerasTensor:
-    hidden = layers.Dense(math.prod(size) * channels, name="first_grid")(latent.x)
-    return layers.Reshape((*size, channels))(latent.shifted(hidden))
+def first_grid(latent: Inputs, size: Sequence[int], channels: int, gain: float = 1.0) -> KerasTensor:
+    hidden = layers.Dense(math.prod(size) * channels, kernel_initializer=glorot(gain), name="first_grid")(latent.x)
+    return layers.Reshape((*size, channels))(latent.shifted(hidden, glorot(gain)))
+
+
+def glorot(gain: float) -> keras.Initializer:
+    """Keras's usual first weights, times `gain`."""
+    return keras.initializers.VarianceScaling(gain**2, "fan_avg", "uniform")
 
 
 def halving(channels: int, spectral: bool) -> keras.Layer:

@@ -24,12 +24,14 @@ _EXAMPLE_PIXELS = 1 << 20
 _HALVINGS = (2, 2, 1, 0, 2)  # that take each of the backbone's four maps, and the thumbnail, to 1/16 of the side
 _FIRST_DRAWN_LEVEL = 2  # which makes 32 px
 _DRAWING_GAIN = 0.1  # at 1, each update shifts all colours so far that they circle and never settle
+_FIRST_GAIN = 4.0  # at 1, updates soon swamp the first weights, and leave about ten of the latent's directions in use
+_STYLE_WIDTH, _STYLE_GAIN, _MODULATION_GAIN = 128, 3.0, 0.3
 
 
 def projected(
     shape: Sequence[int],
     latent_dim: int = 64,
-    width: int = 16,
+    width: int = 32,
     *,
     examples: np.ndarray,
     classes: int = 0,
@@ -38,7 +40,7 @@ def projected(
     backbone: str | Path = resnet_18.NAME,
     blocks: int = 2,
     head_width: int = 32,
-    feature_gain: float = 0.15,
+    feature_gain: float = 0.4,
     thumbnail_gain: float = 0.0,
 ) -> tuple[keras.Model, keras.Model]:
     """For grey or colour photos of up to 256 px a side. Arguments not listed are `dcgan`'s.
@@ -81,11 +83,12 @@ def _generator(shape: Sequence[int], latent_dim: int, width: int, classes: int, 
     widths = [max(width // 2, min(8 * width, 16 * width >> level), 1) for level in range(levels)]
     limits.check_weights((latent_dim + classes) * 16 * widths[0] + 9 * sum(wide**2 for wide in widths))
     latent = Inputs((latent_dim,), "latent", classes)
-    x, logits = images.first_grid(latent, images.size(shape, levels), widths[0]), None
+    x, logits = images.first_grid(latent, images.size(shape, levels), widths[0], _FIRST_GAIN), None
+    style = _style(latent)
     for level in range(levels):
         size = images.size(shape, levels - 1 - level)
         x = layers.BatchNormalization(momentum=0.9, name=f"norm_{level}")(x) if batch_norm else x
-        x = layers.LeakyReLU(images.LEAK)(x)
+        x = layers.LeakyReLU(images.LEAK)(_modulated(x, style, level))
         if level >= min(_FIRST_DRAWN_LEVEL, levels - 1):
             start = "glorot_uniform" if logits is None else "zeros"
             detail = Doubling(shape[2], kernel_initializer=start, name=f"detail_{level}")(x)
@@ -95,6 +98,23 @@ def _generator(shape: Sequence[int], latent_dim: int, width: int, classes: int, 
         if level + 1 < levels:
             x = images.cropped(Doubling(widths[level + 1], name=f"doubling_{level}")(x), size)
     return latent.model(images.pixels(layers.Rescaling(_DRAWING_GAIN)(logits)), "generator")
+
+
+def _style(latent: Inputs) -> KerasTensor:
+    hidden = layers.Dense(_STYLE_WIDTH, kernel_initializer=images.glorot(_STYLE_GAIN), name="style")(latent.x)
+    hidden = layers.LeakyReLU(images.LEAK)(latent.shifted(hidden, images.glorot(_STYLE_GAIN), "_style"))
+    return layers.Rescaling(_MODULATION_GAIN)(hidden)
+
+
+def _modulated(x: KerasTensor, style: KerasTensor, level: int) -> KerasTensor:
+    """The latent scales and shifts each channel (Chen et al., 2019), so colour and texture vary apart from layout."""
+
+    def by_channel(name: str) -> KerasTensor:
+        dense = layers.Dense(x.shape[-1], use_bias=False, kernel_initializer="zeros", name=f"{name}_{level}")
+        return layers.Reshape((1, 1, x.shape[-1]))(dense(style))
+
+    scale = layers.Rescaling(1.0, offset=1.0)(by_channel("scale"))
+    return layers.Add()([layers.Multiply()([x, scale]), by_channel("shift")])
 
 
 def _views(shape: Sequence[int], backbone: str | Path, blocks: int) -> keras.Model:
