@@ -39,9 +39,9 @@ DAMAGE: dict[str, Callable[[np.ndarray, np.random.RandomState], np.ndarray]] = {
 }
 
 
-def damage(data: rg.data.Dataset) -> Iterator[Row]:
-    real, others = _two_sides(data, FLAGS.seed)
-    random = np.random.RandomState(FLAGS.seed)
+def damage(data: rg.data.Dataset, seed: int) -> Iterator[Row]:
+    real, others = _two_sides(data, seed)
+    random = np.random.RandomState(seed)
     for name, spoil in DAMAGE.items():
         spoilt = np.rint([spoil(image, random) for image in others]).clip(0, 255).astype(np.uint8)
         for share in SHARES if name == next(iter(DAMAGE)) else SHARES[1:]:
@@ -51,16 +51,16 @@ def damage(data: rg.data.Dataset) -> Iterator[Row]:
             yield {"damage": name, "share": share, "js": js.value, "js_error": js.error, "p_value": audit.p_value}
 
 
-def same(data: rg.data.Dataset) -> Iterator[Row]:
-    for seed in range(FLAGS.seed, FLAGS.seed + REPEATS):
+def same(data: rg.data.Dataset, first_seed: int) -> Iterator[Row]:
+    for seed in range(first_seed, first_seed + REPEATS):
         audit = rg.audit(*_two_sides(data, seed))
         yield {"seed": seed, "js": audit.divergences.js.value, "p_value": audit.p_value}
 
 
-def missing(data: rg.data.Dataset) -> Iterator[Row]:
+def missing(data: rg.data.Dataset, seed: int) -> Iterator[Row]:
     """A conditional generator is sampled without one class."""
     gan, names = rg.load(FLAGS.model), np.array(data.class_names)[data.labels]
-    inputs = gan.inputs(2 * len(names), FLAGS.seed)
+    inputs = gan.inputs(2 * len(names), seed)
     samples, asked = gan.stored(inputs), np.array(gan.classes.names)[inputs.labels]
     whole = names[rg.audit(samples, data.samples).least_covered()]
     for name in FLAGS.classes or data.class_names:
@@ -73,13 +73,13 @@ def missing(data: rg.data.Dataset) -> Iterator[Row]:
         }
 
 
-def ranks(data: rg.data.Dataset) -> Iterator[Row]:
+def ranks(data: rg.data.Dataset, seed: int) -> Iterator[Row]:
     """Over the last generators of a sweep."""
     scorer, rows = rg.metrics.Scorer(data.samples, 10_000, FLAGS.features), []
     for folder in sorted(Path(FLAGS.model).glob("*/checkpoints")):
         gan = rg.load(folder.parent)
         found = rg.audit(gan, data.samples).as_dict()
-        rows.append({"kid": scorer(gan).values["kid"], **{name: found[name] for name in ("js", "content_js")}})
+        rows.append({"kid": scorer(gan, seed).values["kid"], **{name: found[name] for name in ("js", "content_js")}})
         yield {"run": folder.parent.name, **rows[-1]}
     kid = [row["kid"] for row in rows]
     for name in ("js", "content_js"):
@@ -95,7 +95,7 @@ def main(arguments: list[str]) -> None:
     checks = {check.__name__: check for check in (damage, same, missing, ranks)}
     if len(arguments) != 2 or arguments[1] not in checks:
         raise app.UsageError(f"Name one of {', '.join(checks)}.")
-    for index, row in enumerate(checks[arguments[1]](rg.data.read(FLAGS.data))):
+    for index, row in enumerate(checks[arguments[1]](rg.data.read(FLAGS.data), FLAGS.seed)):
         if not index:
             print(*row, sep=",")
         print(*(f"{value:.4g}" if isinstance(value, float) else value for value in row.values()), sep=",", flush=True)

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import ratio_gan as rg
-from experiments import known_answers, long_study, moving_apart, paper, stacked_mnist, study, study_answers
+from experiments import audit_checks, known_answers, long_study, moving_apart, paper, stacked_mnist, study, study_answers
 from ratio_gan.runs.settings import Shared
 from ratio_gan.runs.stored import StoredRun
 from ratio_gan.storage.folder import RunFolder
@@ -73,6 +74,18 @@ def test_the_reduced_study_runs():
     assert row["kid"] == pytest.approx(scores["mnist_effective"][0], rel=1e-3)
     assert float(scores["mnist"][1]) > 0.1
     assert "| beta\\_1 | 0.5 |" in Path("out/results/mnist_momentum.md").read_text()
+
+
+def test_the_audits_page_has_the_figures_that_were_kept_and_its_check_of_damage_runs(monkeypatch):
+    page = (ROOT / "docs/audits.md").read_text()
+    kept = {name: pd.read_csv(ROOT / f"experiments/results/audit_{name}.csv") for name in ("damage", "ranks")}
+    assert all(f" {js:.3f} |" in page for js in kept["damage"].query("share >= 0.1").js)
+    assert f"| {kept['ranks'].kid.corr(kept['ranks'].js, 'spearman'):.2f} |" in page
+
+    monkeypatch.setattr(audit_checks, "SIDE", 300)
+    monkeypatch.setattr(audit_checks, "SHARES", (0.3,))
+    row = next(audit_checks.damage(rg.data.read("fashion-mini"), seed=0))
+    assert row["p_value"] < 1e-3 and 0.05 < row["js"] < 0.14  # 0.117 if every damaged image is told apart
 
 
 def test_between_two_losses_the_f_test_is_the_paired_t_test():

@@ -43,6 +43,17 @@ def test_doubling_repeats_and_convolves_and_so_draws_no_grid():
     assert np.ptp(np.asarray(layer(np.ones_like(x)))[0, 1:-1, 1:-1], axis=(0, 1)).max() < 1e-5
 
 
+def test_the_latent_and_the_class_learn_to_steer_every_level_and_not_only_the_first_grid():
+    gan = rg.RatioGAN(*small(classes=2), classes=2)
+    gan.compile(penalty=None)
+    gan.fit((PHOTOS, LABELS), batch_size=4, steps_per_epoch=3, verbose=0)
+    for name in ("first_grid", "by_class"):
+        gan.generator.get_layer(name).kernel.assign(0 * gan.generator.get_layer(name).kernel)
+    latents = np.float32([[1, 0, 0, 0], [0, 1, 0, 0], [1, 0, 0, 0]])
+    first, *others = np.asarray(gan.generator((latents, np.int32([0, 0, 1]))))
+    assert all(np.abs(other - first).max() > 1e-6 for other in others)
+
+
 @pytest.mark.parametrize(
     ("loss", "penalty", "relativistic", "classes"), [("A1a", "max", False, 2), ("B2", ["r1", "r2"], True, 0)]
 )
