@@ -10,7 +10,16 @@ import pytest
 from scipy import stats
 
 import ratio_gan as rg
-from experiments import audit_checks, known_answers, long_study, moving_apart, paper, stacked_mnist, study, study_answers
+from experiments import (
+    audit_checks,
+    known_answers,
+    long_study,
+    moving_apart,
+    paper,
+    stacked_mnist,
+    study,
+    study_answers,
+)
 from ratio_gan.runs.settings import Shared
 from ratio_gan.runs.stored import StoredRun
 from ratio_gan.storage.folder import RunFolder
