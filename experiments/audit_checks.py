@@ -4,6 +4,7 @@
     python -m experiments.audit_checks same --data cifar10/train
     python -m experiments.audit_checks missing --data fashion-mini --model CONDITIONAL_RUN
     python -m experiments.audit_checks ranks --data mnist.npz/x_train --model SWEEP --features keras:digits.keras
+    python -m experiments.audit_checks refining --data cifar10/train --model RUN
 
 Each prints a CSV table, a row at a time.
 """
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from absl import app, flags
 from PIL import Image
-from scipy import ndimage, stats
+from scipy import ndimage, special, stats
 
 import ratio_gan as rg
 from ratio_gan.samples import drawn
@@ -87,12 +88,39 @@ def ranks(data: rg.data.Dataset, seed: int) -> Iterator[Row]:
         print(f"{name}: rank correlation {correlation:.2f} with KID of {min(kid):.3g}-{max(kid):.3g}", file=sys.stderr)
 
 
+def refining(data: rg.data.Dataset, seed: int) -> Iterator[Row]:
+    """Each critic chooses among the same samples, so the features are computed once and the noise is shared."""
+    gan, features = rg.load(FLAGS.model), rg.metrics.feature_network(FLAGS.features)
+    audit = rg.audit(gan, data.samples)
+    samples = audit.generated[:SIDE]
+    default = rg.refine(gan, data.samples).log_ratio.predict(gan.space.encode(samples), verbose=0).mean(axis=-1)
+    log_ratios = {
+        "none": np.zeros(SIDE),
+        "refining's network": default,
+        "the whole audit": audit.generated_log_ratio,
+        "neighbours by content": audit.judgement.pool.sides(audit.judgement.surplus)[0],
+    }
+    real, made = features.cached(data.samples[drawn(len(data.samples), SIDE, 0)]), features(samples)
+    candidates = np.random.RandomState(seed).randint(SIDE, size=(200_000, 10))
+    for name, log_ratio in log_ratios.items():
+        chances = np.bincount(candidates.ravel(), special.softmax(-log_ratio[candidates], axis=1).ravel())
+        yield {"critic": name, "kid": weighted_kid(real, made, chances)}
+
+
+def weighted_kid(real: np.ndarray, made: np.ndarray, weights: np.ndarray) -> float:
+    both = np.concatenate([real, made], dtype=float)
+    kernel = (both @ both.T / both.shape[1] + 1) ** 3
+    np.fill_diagonal(kernel, 0)
+    x, y = np.pad(np.ones(len(real)) / len(real), (0, len(made))), np.pad(weights / weights.sum(), (len(real), 0))
+    return float(x @ kernel @ x / (1 - x @ x) + y @ kernel @ y / (1 - y @ y) - 2 * x @ kernel @ y)
+
+
 def _two_sides(data: rg.data.Dataset, seed: int) -> list[np.ndarray]:
     return np.split(data.samples[drawn(len(data.samples), 2 * SIDE, seed)], 2)
 
 
 def main(arguments: list[str]) -> None:
-    checks = {check.__name__: check for check in (damage, same, missing, ranks)}
+    checks = {check.__name__: check for check in (damage, same, missing, ranks, refining)}
     if len(arguments) != 2 or arguments[1] not in checks:
         raise app.UsageError(f"Name one of {', '.join(checks)}.")
     for index, row in enumerate(checks[arguments[1]](rg.data.read(FLAGS.data), FLAGS.seed)):
@@ -103,8 +131,8 @@ def main(arguments: list[str]) -> None:
 
 if __name__ == "__main__":
     flags.DEFINE_string("data", None, "The real images, as train takes them.", required=True)
-    flags.DEFINE_string("model", None, "For missing, a conditional run. For ranks, a sweep.")
+    flags.DEFINE_string("model", None, "For missing, a conditional run. For ranks, a sweep. For refining, a run.")
     flags.DEFINE_list("classes", None, "For missing, those to leave out in turn. By default, all.")
-    flags.DEFINE_string("features", "inception-v3", "For ranks, the network of KID.")
+    flags.DEFINE_string("features", "inception-v3", "The network of KID.")
     flags.DEFINE_integer("seed", 1, "Fixes which images are drawn.")
     app.run(main)

@@ -97,6 +97,12 @@ def test_the_audits_page_has_the_figures_that_were_kept_and_its_check_of_damage_
     assert row["p_value"] < 1e-3 and 0.05 < row["js"] < 0.14  # 0.117 if every damaged image is told apart
 
 
+def test_weighted_kid_is_the_kid_of_the_rows_that_have_weight():
+    real, made = np.random.RandomState(0).rand(2, 60, 5)
+    weights = np.arange(60) < 40
+    assert audit_checks.weighted_kid(real, made, weights) == pytest.approx(rg.metrics.kid(real, made[:40])[0])
+
+
 def test_between_two_losses_the_f_test_is_the_paired_t_test():
     scores = np.random.RandomState(0).randn(2, 5)
     assert study_answers.between_losses(scores)[2] == pytest.approx(stats.ttest_rel(*scores).pvalue)
