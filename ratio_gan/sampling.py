@@ -1,5 +1,6 @@
 """The interface that a model in training and an exported one share."""
 
+import contextlib
 import operator
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ratio_gan import limits, noise, storage
+from ratio_gan import limits, noise, progress, storage
 from ratio_gan.data.classes import Classes
 from ratio_gan.errors import InputError
 from ratio_gan.samples import Batch, Samples
@@ -83,7 +84,7 @@ class Sampler:
 
     def stored(self, inputs: Batch) -> np.ndarray:
         """The samples as files hold them. Images are rounded to 8 bits a part at a time, to save memory."""
-        return in_batches(lambda part: self.space.stored(self.generate(part)), inputs, 8 * BATCH)
+        return in_batches(lambda part: self.space.stored(self.generate(part)), inputs, 8 * BATCH, "Sampling")
 
     def encode_inputs(self, latent: Samples | Batch) -> Batch:
         batch, space = self.with_own_labels(latent), self.origin_space
@@ -149,9 +150,17 @@ class Truncated(Sampler):
         return self.generator.generate(inputs.with_values(self.truncation * inputs.values))
 
 
-def in_batches(function: Callable[[Any], Any], inputs: Batch | np.ndarray, size: int = BATCH) -> np.ndarray:
-    """`function` of all the inputs, computed `size` at a time."""
-    return np.concatenate([np.asarray(function(inputs[start : start + size])) for start in range(0, len(inputs), size)])
+def in_batches(
+    function: Callable[[Any], Any], inputs: Batch | np.ndarray, size: int = BATCH, label: str = ""
+) -> np.ndarray:
+    """`function` of all the inputs, computed `size` at a time. With a label, long work shows a bar."""
+    parts = []
+    with progress.bar(label, len(inputs), "sample") if label else contextlib.nullcontext() as bar:
+        for start in range(0, len(inputs), size):
+            parts.append(np.asarray(function(inputs[start : start + size])))
+            if bar is not None:
+                bar.update(len(parts[-1]))
+    return np.concatenate(parts)
 
 
 def check_seed(seed: int) -> int:

@@ -91,6 +91,7 @@ class AuditResult:
         lines = [Critic.describe(self.protocol), str(self.judgement)]
         clear = [group for group in self.groups if group.differs and self.judgement.differs]
         missed = [group for group in clear if group.generated_share < group.real_share]
+        lines += ["Every sample, real ones too, is grouped by what it resembles."] if clear else []
         for title, some in (("Missed", missed), ("Over-produced", clear[len(missed) :][::-1])):
             lines += [title, *(f"  {group}" for group in some[:_GROUPS_AT_AN_END])] if some else []
         if self.closeness is not None:
@@ -126,7 +127,7 @@ class AuditResult:
                 members = group.rows[side[group.rows]][: len(half)]
                 half[: len(members)] = pool.rows[members]
         sheet = pictures.grid(cells.reshape(-1, *self.real.shape[1:]), _OF_A_GROUP)
-        _show(axes, "Groups: five real, then five generated, and their shares", sheet)
+        _show(axes, "Grouped by resemblance: five real, five generated, and their shares", sheet)
         for index, group in enumerate(shown):
             text = f" {group.name[:20]}\n {group.real_share:.1%} → {group.generated_share:.1%}"
             axes.text(sheet.width, (index + 0.5) * sheet.height / len(shown), text, va="center", parse_math=False)

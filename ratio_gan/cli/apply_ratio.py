@@ -36,6 +36,7 @@ def run(flags: ApplyRatioFlags, given: Mapping[str, Any]) -> None:
     from ratio_gan import progress
     from ratio_gan.data.tables import cells, frames, writing
     from ratio_gan.data.tables.files import TableFile
+    from ratio_gan.ratios.balance import LIMIT
     from ratio_gan.ratios.encoding import Rows
     from ratio_gan.ratios.estimator import RatioEstimator
     from ratio_gan.storage.destinations import Destination
@@ -91,6 +92,13 @@ def run(flags: ApplyRatioFlags, given: Mapping[str, Any]) -> None:
         print(
             f"Under ratio_weight they are worth {weights.sum() ** 2 / (weights @ weights):,.0f} equally weighted rows."
         )
+        if left := estimator.imbalance(everything, weights):
+            worst = max(left, key=left.__getitem__)
+            size = f"{left[worst]:.2f}" if left[worst] < 10 else "over 10"
+            standing = f"in {worst}, which is not balanced" if left[worst] > LIMIT else "so every mean is balanced"
+            print(f"The largest standardised difference from the numerator is then {size}, {standing}.")
+    if estimator.report.obstacle:
+        print(f"The fit warned of its two samples: {estimator.report.obstacle}")
     if len(numbers := np.flatnonzero(is_guess) + 1):
         listing = ", ".join(map(str, numbers[:_NAMED_ROWS])) + (", …" if len(numbers) > _NAMED_ROWS else ".")
         print(

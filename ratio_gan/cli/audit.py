@@ -74,6 +74,6 @@ def run(flags: AuditFlags, given: Mapping[str, Any]) -> None:
         listing = ", ".join(f"{count} of {name!r}" for name, count in classes.most_common(5))
         print(f"The {classes.total()} least covered real samples include {listing}.")
     if "online" in extra:
-        print("Online readings, from the training discriminator, which its penalty flattens")
+        print("Online readings, from the training discriminator. They show stability, not quality")
         print("\n".join(f"  {name:25}{value:.4f}" for name, value in extra["online"].items()))
     print(f"Pictures: {out / auditing.PICTURE}")

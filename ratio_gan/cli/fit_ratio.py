@@ -16,11 +16,14 @@ ABOUT = "Estimate the density ratio of two tables, and report whether to trust i
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FitRatioFlags(LossOptions):
+    exclusive = (*LossOptions.exclusive, ("columns", "exclude"))
+
     numerator: str = setting(REQUIRED, "A CSV, Parquet, .xlsx or .npy table: the population to weight towards.")
     denominator: str = setting(REQUIRED, "Another: the rows that the ratio will weight.")
     out: str = setting(REQUIRED, "A folder for the estimator and its report.")
     overwrite: bool = overwrite_setting()
     columns: str | None = setting(None, "The columns to use, as in age,income. By default, all but identifiers.")
+    exclude: str | None = setting(None, "Columns to leave out, such as an outcome or the name of the source.")
     categorical: str | None = setting(None, "Columns of numbers that are really codes, as in region,job.")
     weight_column: str | None = setting(None, "A column of weights or counts, in either table or both.")
     encoding: str = setting("utf-8", ENCODING_HELP)
@@ -46,16 +49,19 @@ def run(flags: FitRatioFlags, given: Mapping[str, Any]) -> None:
         loss = losses.choose(flags.loss, flags.omega, flags.rho)
     estimator = RatioEstimator(loss, categorical=_names(flags.categorical), keep_rows=flags.keep_rows, seed=flags.seed)
     tables = [TableFile(path, flags.encoding) for path in (flags.numerator, flags.denominator)]
-    columns, weight = _names(flags.columns), flags.weight_column
-    if weight and not any(frames.matches(weight, table.names) for table in tables):
-        tables[0].find(weight)  # raises, and lists the columns
-    if len(set(columns)) < len(columns) or (weight and frames.matches(weight, columns)):
-        raise InputError("Name each column in --columns once, and not the column of weights.")
+    columns, excluded, weight = _names(flags.columns), _names(flags.exclude), flags.weight_column
+    for name in filter(None, [weight, *excluded]):
+        if not any(frames.matches(name, table.names) for table in tables):
+            tables[0].find(name)  # raises, and lists the columns
+    if len(set(columns)) < len(columns) or (weight and frames.matches(weight, columns + excluded)):
+        raise InputError("Name each column in --columns or --exclude once, and not the column of weights.")
 
     sides, weights = [], []
     for table in tables:
         own = [weight] if weight and frames.matches(weight, table.names) else []
-        side = table.whole([table.find(name) for name in (*columns, *own)] if columns else None)
+        unwanted = {table.find(name) for name in excluded if frames.matches(name, table.names)}
+        others = [index for index in range(len(table.names)) if index not in unwanted]
+        side = table.whole([table.find(name) for name in (*columns, *own)] if columns else others)
         weights.append(cells.as_numbers(side[own[0]], own[0], side.whose) if own else None)
         side = side.without(own[0]) if own else side
         sides.append(side if table.has_names or columns else dataclasses.replace(side, names=None))

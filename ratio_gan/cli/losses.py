@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 ABOUT = "List the losses, or check and plot one."
+_ROUNDING = 0.01  # in log r. Float32 stays well below it
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,14 +61,15 @@ def _describe(loss: "RatioLoss") -> None:
     from ratio_gan.losses import analysis
 
     print(f"Loss:             {loss}")
-    print(f"Divergence:       {analysis.divergence_name(loss) or 'E_f F(r), which has no common name'}")
+    print(f"Divergence:       {analysis.divergence_name(loss) or 'unnamed: the mean of F(r) over the data'}")
     if loss.has_ratio:
         ratios = np.array([0.1, 0.5, 1, 2, 10])
         values = zip(ratios, analysis.divergence_function(loss, ratios), strict=True)
-        print(" " * 18 + ", ".join(f"F({r:g}) = {value:.3g}" for r, value in values))
+        print(" " * 18 + ", ".join(f"F({r:g}) = {round(value, 9) + 0:.3g}" for r, value in values))
+        error = analysis.optimum_error(loss)
         print(
-            "Check:            for r from 0.01 to 100, the best discriminator reports log r "
-            f"to within {analysis.optimum_error(loss):.0e}"
+            f"Check:            {'valid' if error < _ROUNDING else 'NOT valid'}. For r from 0.01 to 100, "
+            f"the best discriminator reports log r to within {error:.0e}"
         )
         gradients = analysis.generator_gradients(loss, np.log([1, 10]))
         kept = " or ".join(f"{poor / even:.2g} ({objective})" for objective, (even, poor) in gradients.items())

@@ -80,4 +80,5 @@ def run(flags: SampleFlags, given: Mapping[str, Any]) -> None:
         latent, names = (sampling.circles if is_animated else sampling.interpolate)(latent, frames), None
     made = model.stored(latent)
     samples.write(made, model.space, out, names, columns=frames)
-    print(f"Wrote {len(made):,} samples to {out.path}")
+    what = f"{len(made) // frames:,} samples over {frames:,} frames" if frames else f"{len(made):,} samples"
+    print(f"Wrote {what} to {out.path}")

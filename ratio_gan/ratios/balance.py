@@ -50,10 +50,8 @@ class Balance:
         """`sides` are the rows' shares: in the numerator, the denominator and the weighted denominator."""
         names, group = groups(column, values)
         top, bottom, weighted = shares = [np.bincount(group, side, len(names)) for side in sides]
-        mean = ((top + bottom) / 2).clip(0, 1)
-        is_tested = (mean >= _NOTABLE) & (mean <= 1 - _NOTABLE) & (column.is_category | (np.arange(len(names)) == 0))
-        spread = np.sqrt(np.abs(top * (1 - top) + bottom * (1 - bottom)) / 2).clip(1e-3)
-        before, after = (float((np.abs(top - other) / spread)[is_tested].max(initial=0)) for other in shares[1:])
+        tested = slice(None if column.is_category else 1)  # of numbers, only the share that is missing
+        before, after = _of_shares(*(side[tested] for side in shares))
         if not column.is_category:
             before, after = np.maximum((before, after), _of_means(values, sides)).tolist()
         worst = int(np.abs(top - bottom).argmax())
@@ -92,6 +90,14 @@ def groups(column: Column, values: np.ndarray) -> tuple[list[str], np.ndarray]:
     return ["(missing)", *(column.text(column.common[index]) for index in chosen), *ranges], group
 
 
+def _of_shares(top: np.ndarray, bottom: np.ndarray, weighted: np.ndarray) -> list[float]:
+    """The largest standardised difference in a notable level, before and after weighting."""
+    mean = ((top + bottom) / 2).clip(0, 1)
+    is_tested = (mean >= _NOTABLE) & (mean <= 1 - _NOTABLE)
+    spread = np.sqrt(np.abs(top * (1 - top) + bottom * (1 - bottom)) / 2).clip(1e-3)
+    return [float((np.abs(top - other) / spread)[is_tested].max(initial=0)) for other in (bottom, weighted)]
+
+
 def _of_means(values: np.ndarray, sides: Sequence[np.ndarray]) -> list[float]:
     """Over the root of the two unweighted sides' mean variance."""
     is_known = ~np.isnan(values)
@@ -116,6 +122,22 @@ def targets(rows: Rows, pool: Pool) -> list[list[float]]:
         else:
             total = shares @ is_known
             found.append([float(shares @ ~is_known), float(shares @ np.nan_to_num(values) / total) if total else 0.0])
+    return found
+
+
+def remaining(rows: Rows, weights: np.ndarray, wanted: Sequence[Sequence[float]]) -> dict[str, float]:
+    """For each column, the largest standardised difference between the weighted rows and the `wanted` means."""
+    sides, found = [np.full(len(rows), 1 / len(rows)), weights / weights.sum()], {}
+    for column, values, goal in zip(rows.columns, rows.values.T, map(np.array, wanted), strict=True):
+        is_known = ~np.isnan(values)
+        level = _matched_level(column, values) if column.is_category else is_known.astype(int)
+        shares = goal if column.is_category else np.array([goal[0], 1 - goal[0]])
+        found[column.name] = _of_shares(shares, *(np.bincount(level, side, len(shares)) for side in sides))[1]
+        if not column.is_category and goal[0] < 1 and sides[1][is_known].sum() > 0:
+            # The numerator's own variance is not stored. That of the weighted rows stands for it.
+            gaps, known = values[is_known] - goal[1], [side[is_known] / side[is_known].sum() for side in sides]
+            deviation = np.sqrt(sum(abs(side @ (gaps - side @ gaps) ** 2) for side in known) / 2)
+            found[column.name] = max(found[column.name], float(abs(known[1] @ gaps) / max(deviation, 1e-9)))
     return found
 
 

@@ -155,6 +155,14 @@ class RatioEstimator:
         found = balancing.balanced(rows, found, self._fitted.targets) if balance else found
         return found / found.mean()
 
+    def imbalance(self, x: Any, weights: ArrayLike) -> dict[str, float]:
+        """For each column, the standardised difference that these weights leave between `x` and the numerator.
+
+        It is empty for an estimator of release 0.1.0, which does not hold the numerator's means.
+        """
+        rows, wanted = self.encode(x), self._fitted.targets
+        return balancing.remaining(rows, checked_weights(weights, len(rows), "the table"), wanted) if wanted else {}
+
     def posterior(self, x: Any, prior: float = 0.5) -> np.ndarray:
         """The probability that a row is the numerator's, in a population of which that is the share `prior`."""
         if not 0 < prior < 1:

@@ -84,10 +84,16 @@ class Report:
         )
         return f"{opening}\n{self._on_weighting()}"
 
-    def _on_weighting(self) -> str:
+    @property
+    def obstacle(self) -> str | None:
+        """What keeps any weighting from turning the denominator into the numerator, if something does."""
         mean, error = self.mean_weight
         if self.divergences.total_variation.value > _APART:
-            return "They barely overlap. No weighting turns one into the other: do not use these ratios."
+            telling = [name for name, one in self.balance.items() if one.misplaced_before > _APART][:_NAMED]
+            hint = f"\nEach of these tells them apart by itself: {', '.join(telling)}. Leave out any that only names"
+            return "They barely overlap. No weighting turns one into the other: do not use these ratios." + (
+                f"{hint} a row's source (--exclude)." if telling else ""
+            )
         lacking = [
             f"{name} {level} ({share:.1%})"
             for name, one in self.balance.items()
@@ -97,6 +103,11 @@ class Report:
             return f"No weighting can supply what the denominator lacks: {'; '.join(lacking[:_NAMED])}."
         if mean < 1 - max(_MEAN_WEIGHT_SLACK, 2 * error):
             return "The overlap is poor: much of the numerator lies where the denominator has few rows or none."
+        return None
+
+    def _on_weighting(self) -> str:
+        if self.obstacle:
+            return self.obstacle
         left = ", ".join([name for name, one in self.balance.items() if not one.is_balanced][: 2 * _NAMED])
         unbalanced = f"Weighting leaves these columns unbalanced: {left}. Balancing (--balance) matches their means."
         if self.effective_size < _THIN * self.plain_size:

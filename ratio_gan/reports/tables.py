@@ -149,7 +149,7 @@ def _differences(study: Study, score: str) -> Table:
         verb, needed = "exceeds" if len(found) < 2 else "exceed", np.median([one.needed for one in compared])
         typical = np.median([abs(final) for run in study.runs if (final := run.final(study.score or "")) is not None])
         power = (
-            f"A typical pair must differ by {needed:.2g} for that, so smaller differences may well exist."
+            f"A typical pair must differ by {needed:.2g} in {score} for that, so smaller differences may well exist."
             if needed < 10 * typical
             else "With so few runs, even a tenfold difference could pass unseen. Add seeds."
         )

@@ -102,7 +102,7 @@ class SamplerOptions(Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossOptions(Options):
-    exclusive = (("loss", "omega"),)
+    exclusive: ClassVar[Sequence[tuple[str, ...]]] = (("loss", "omega"),)
 
     loss: str = setting(BASE["loss"], "A name, or a family with its parameters, as `ratio-gan losses` lists them.")
     omega: str | None = setting(None, "In place of --loss: an increasing formula in r, such as 'sqrt(r)'.")

@@ -187,6 +187,29 @@ def test_weights_are_normalised_trimmed_and_balanced(random, cli):
             rg.load("model").weights(rows, balance=True)
 
 
+def test_applying_says_what_balance_the_written_weights_have(random, cli):
+    top, bottom = (pd.DataFrame({"x": random.randn(4000) + shift}) for shift in (1, 0))
+    for table, name in ((top, "top"), (bottom, "bottom")):
+        table.assign(job=random.choice(list("ab"), 4000, p=[0.8, 0.2] if table is top else None)).to_csv(f"{name}.csv")
+    cli("fit-ratio --numerator top.csv --denominator bottom.csv --out model")
+    unweighted = rg.load("model").imbalance(pd.read_csv("bottom.csv"), np.ones(4000))
+    assert unweighted == pytest.approx({"x": 1, "job": 0.3 / np.sqrt((0.16 + 0.25) / 2)}, abs=0.06)
+    line = "apply-ratio --model model --data bottom.csv --out out.csv --overwrite"
+    assert "in x, which is not balanced" in cli(f"{line} --trim 0.7")
+    assert "0.00, so every mean is balanced" in cli(f"{line} --balance")
+
+
+def test_a_column_that_names_the_source_is_pointed_out_and_can_be_excluded(random, cli):
+    pd.DataFrame({"x": random.randn(500) + 0.5, "source": "A", "outcome": 1}).to_csv("top.csv", index=False)
+    pd.DataFrame({"x": random.randn(500), "source": "B"}).to_csv("bottom.csv", index=False)
+    fitting = "fit-ratio --numerator top.csv --denominator bottom.csv --out model --exclude"
+    applying = "apply-ratio --model model --data bottom.csv --out out.csv --overwrite"
+    assert "by itself: source." in cli(f"{fitting} outcome") and "do not use these ratios" in cli(applying)
+    assert "overlap well" in cli(f"{fitting} outcome,Source") and "do not use" not in cli(applying)
+    assert rg.load("model").columns == ["x"]
+    assert "'sorce'" in cli(f"{fitting} sorce", status=2)
+
+
 def test_nothing_of_any_one_row_is_saved_unless_asked_for(random):
     top, bottom = (random.lognormal(shift, 0.5, 1000).round(2) for shift in (11, 10.7))
     estimator = fit({"salary": top}, {"salary": bottom})
