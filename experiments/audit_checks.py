@@ -10,14 +10,13 @@ Each prints a CSV table, a row at a time.
 """
 
 import io
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 from absl import app, flags
 from PIL import Image
-from scipy import ndimage, special, stats
+from scipy import ndimage, special
 
 import ratio_gan as rg
 from ratio_gan.samples import drawn
@@ -75,17 +74,13 @@ def missing(data: rg.data.Dataset, seed: int) -> Iterator[Row]:
 
 
 def ranks(data: rg.data.Dataset, seed: int) -> Iterator[Row]:
-    """Over the last generators of a sweep."""
-    scorer, rows = rg.metrics.Scorer(data.samples, 10_000, FLAGS.features), []
-    for folder in sorted(Path(FLAGS.model).glob("*/checkpoints")):
-        gan = rg.load(folder.parent)
-        found = rg.audit(gan, data.samples).as_dict()
-        rows.append({"kid": scorer(gan, seed).values["kid"], **{name: found[name] for name in ("js", "content_js")}})
-        yield {"run": folder.parent.name, **rows[-1]}
-    kid = [row["kid"] for row in rows]
-    for name in ("js", "content_js"):
-        correlation = stats.spearmanr(kid, [row[name] for row in rows]).statistic
-        print(f"{name}: rank correlation {correlation:.2f} with KID of {min(kid):.3g}-{max(kid):.3g}", file=sys.stderr)
+    """Over the checkpoints of a sweep."""
+    scorer = rg.metrics.Scorer(data.samples, 10_000, FLAGS.features)
+    for path in sorted(Path(FLAGS.model).glob("*/checkpoints/step-*.keras")):
+        if (gan := rg.load(path)).step:
+            found = rg.audit(gan, data.samples).as_dict()
+            row = {"run": path.parents[1].name, "step": gan.step, "kid": scorer(gan, seed).values["kid"]}
+            yield row | {name: found[name] for name in ("js", "content_js", "mix_js")}
 
 
 def refining(data: rg.data.Dataset, seed: int) -> Iterator[Row]:

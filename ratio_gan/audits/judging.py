@@ -51,6 +51,7 @@ class Judgement:
             found["network"] = [network()]
         every = [reading for view in found.values() for reading in view]
         whole = cls.of(pool, readings.combined(pool, every), readings.p_value(pool, every))
+        found = {"mix": [readings.of_mix(seen.places, pool)], **found}  # a coarser form of content, so not in the whole
         by_view = {name: cls.of(pool, readings.combined(pool, view), whole.p_value) for name, view in found.items()}
         is_by_content = whole.differs and readings.p_value(pool, [near]) < LEVEL
         return dataclasses.replace(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg, optimize, sparse, special
+from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
 from ratio_gan.audits.views import View, standardised
@@ -15,6 +16,7 @@ from ratio_gan.ratios.pool import Pool
 _RIDGE = 0.03
 _TAILS = (0.01, 0.05)  # shares of the samples. A rare flaw moves no mean, and fills a tail
 _KNOTS = (-np.inf, -2, -1, 0, 1, 2, 3, np.inf)  # in standard deviations of a reading
+_MOST_CELLS, _LEAST_CELL, _CLUSTERINGS = 100, 50, 8
 _FOLDS, _EVIDENCE = 5, 1.0  # a piece enters at so many standard errors
 
 
@@ -43,6 +45,22 @@ def _near(places: np.ndarray, count: int, pool: Pool) -> np.ndarray:
     shares = pool.shares[found] * (pool.units[found] != pool.units[:, None])
     top, bottom = ((shares * side[found]).sum(axis=1) + 2 / len(places) for side in (pool.on_top, ~pool.on_top))
     return np.log(top / bottom)
+
+
+def of_mix(places: np.ndarray, pool: Pool) -> np.ndarray:
+    """The log ratio of the sides' shares in each sample's cluster, averaged over several rough clusterings.
+
+    It is blind to flaws within a cluster, and so says whether each kind of sample is made as often as it should be.
+    """
+    count = max(1, min(_MOST_CELLS, len(np.unique(places, axis=0)) // _LEAST_CELL))
+    found = np.zeros(len(places))
+    for seed in range(_CLUSTERINGS):
+        cells = KMeans(count, init="random", n_init=1, max_iter=5, random_state=seed).fit_predict(places)
+        own = np.unique(pool.units * count + cells, return_inverse=True)[1]
+        for sign, side in ((1, pool.on_top), (-1, ~pool.on_top)):
+            others = np.bincount(cells, pool.shares * side)[cells] - np.bincount(own, pool.shares * side)[own]
+            found += sign * np.log(others + 2 / len(places))
+    return found / _CLUSTERINGS
 
 
 def p_value(pool: Pool, readings: Sequence[np.ndarray]) -> float:

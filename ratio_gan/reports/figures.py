@@ -11,7 +11,7 @@ from ratio_gan import pictures
 from ratio_gan.reports.results import Run, Study, ended
 from ratio_gan.reports.tables import TITLES
 
-_PANELS = ("fid", "kid", "w1", "audit_js", "audit_content_js", "discriminator_gap", "ratio_error")
+_PANELS = ("fid", "kid", "w1", "audit_js", "audit_mix_js", "audit_content_js", "discriminator_gap", "ratio_error")
 _COLUMNS, _LABEL_LENGTH, _BANDED = 4, 40, 4
 
 

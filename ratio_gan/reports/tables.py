@@ -25,6 +25,7 @@ TITLES = {
     "ratio_variance": "Ratio variance",
     "discriminator_gap": "Gap",
     "audit_js": "Audited JS",
+    "audit_mix_js": "Audited JS of the mix",
     "audit_content_js": "Audited JS of content",
     "audit_kl": "Audited KL",
     "audit_total_variation": "Audited TV",
@@ -181,7 +182,7 @@ def _agreement(study: Study, score: str) -> Table:
     weights = dict.fromkeys(run.cell.effective for run in runs)
     rows = [
         [TITLES[name], Spread.of([along(run, name) for run in runs]), Spread.of([across(name, one) for one in weights])]
-        for name in filter(study.has, ("ratio_error", "audit_js", "audit_content_js"))
+        for name in filter(study.has, ("ratio_error", "audit_js", "audit_mix_js", "audit_content_js"))
     ]
     note = (
         f"Spearman's rank correlation with {TITLES[score]}, on the {len(runs)} runs whose loss has a ratio. 1 means "

@@ -23,7 +23,7 @@ _PANELS = {
     "KID": ("kid",),
     "W₁": ("w1",),
     "Fidelity and diversity": ("precision", "recall", "density", "coverage"),
-    "Audited divergences": ("audit_kl", "audit_js", "audit_content_js", "audit_total_variation"),
+    "Audited divergences": ("audit_kl", "audit_js", "audit_mix_js", "audit_content_js", "audit_total_variation"),
     "Strength of augmentation": ("augmentation",),
     "Modes": ("modes",),
     "Share near a mode": ("near_mode",),

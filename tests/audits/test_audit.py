@@ -5,11 +5,14 @@ import keras
 import numpy as np
 import pytest
 from scipy import ndimage, special
+from scipy.spatial import distance
 
 import ratio_gan as rg
+from ratio_gan.audits import readings
 from ratio_gan.audits.judging import Judgement
 from ratio_gan.audits.refining import Refined
 from ratio_gan.errors import InputError
+from ratio_gan.ratios.divergences import Divergences
 from ratio_gan.ratios.pool import Pool
 from tests.helpers import IMAGES, python, small_gan
 
@@ -31,7 +34,25 @@ def test_a_missing_class_is_the_least_covered_even_where_every_sample_has_a_flaw
     assert audit.groups[0].name == data.class_names[2] and f"Missed\n  {data.class_names[2]}:" in str(audit)
     by_view = audit.judgement.js_by_view
     assert 0 < by_view["content"].value < 0.1 * np.log(2) and by_view["texture"].value > 0.6
+    assert 3 * by_view["mix"].error < by_view["mix"].value < 0.036  # that is if the missing tenth had clusters of its own
     assert 0.8 < audit.closeness < 1.2
+
+
+def test_the_mix_is_the_divergence_of_the_clusters_shares_and_copies_do_not_add_to_it():
+    random = np.random.RandomState(0)
+
+    def mix(top, bottom):
+        pool = Pool(top, bottom)
+        return Divergences.of(pool, readings.combined(pool, [readings.of_mix(pool.rows, pool)])).js.value
+
+    def draw(shares):
+        return 20 * random.choice(2, (3000, 1), p=shares) + random.randn(3000, 2)
+
+    real = draw([0.5, 0.5])
+    exact = distance.jensenshannon([0.5, 0.5], [0.8, 0.2]) ** 2
+    assert mix(draw([0.8, 0.2]), real) == pytest.approx(exact, abs=0.012)
+    assert mix(draw([0.5, 0.5]), real) < 0.001
+    assert mix(draw([0.5, 0.5])[:1000].repeat(3, axis=0), real) < 0.002
 
 
 def test_three_in_a_hundred_slightly_blurred_are_found_and_the_bound_holds():
