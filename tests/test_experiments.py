@@ -89,7 +89,9 @@ def test_the_audits_page_has_the_figures_that_were_kept_and_its_check_of_damage_
     page = (ROOT / "docs/audits.md").read_text()
     kept = {name: pd.read_csv(ROOT / f"experiments/results/audit_{name}.csv") for name in ("damage", "ranks")}
     assert all(f" {js:.3f} |" in page for js in kept["damage"].query("share >= 0.1").js)
-    assert f"| {kept['ranks'].kid.corr(kept['ranks'].js, 'spearman'):.2f} |" in page
+    for _, rows in kept["ranks"].groupby("step"):
+        figures = (f"{rows.kid.corr(rows[name], 'spearman'):.2f}" for name in ("mix_js", "content_js", "js"))
+        assert f"| {' | '.join(figures)} |" in page
 
     monkeypatch.setattr(audit_checks, "SIDE", 300)
     monkeypatch.setattr(audit_checks, "SHARES", (0.3,))

@@ -34,7 +34,7 @@ def test_a_missing_class_is_the_least_covered_even_where_every_sample_has_a_flaw
     assert audit.groups[0].name == data.class_names[2] and f"Missed\n  {data.class_names[2]}:" in str(audit)
     by_view = audit.judgement.js_by_view
     assert 0 < by_view["content"].value < 0.1 * np.log(2) and by_view["texture"].value > 0.6
-    assert 3 * by_view["mix"].error < by_view["mix"].value < 0.036  # that is if the missing tenth had clusters of its own
+    assert 3 * by_view["mix"].error < by_view["mix"].value < 0.036  # were the missing tenth all apart
     assert 0.8 < audit.closeness < 1.2
 
 
