@@ -66,7 +66,7 @@ def test_the_papers_protocol_starts(dataset, shape, read):
 
 def test_the_reduced_study_runs():
     """On stand-in images and features, with one run in each sweep."""
-    images = np.random.RandomState(0).randint(0, 256, (12, 8, 8, 1), np.uint8)
+    images = np.random.RandomState(0).randint(0, 256, (200, 8, 8, 1), np.uint8)
     np.savez("x.npz", x_train=images)
     Path("out").mkdir()
     keras.Sequential([keras.Input((8, 8, 1)), keras.layers.AveragePooling2D(4)]).save("out/digits.keras")

@@ -30,7 +30,7 @@ def test_the_catalogue_agrees_with_the_manual(cli):
     ("flags", "divergence"),
     [
         ("--omega 'r^3' --rho 'z^(-4/3)/3'", "KL(f‖g)"),
-        ("--loss 'A1(1, 1)'", "no common name"),
+        ("--loss 'A1(1, 1)'", "unnamed"),
         ("--loss hinge", "2 TV"),
     ],
 )

@@ -86,7 +86,7 @@ def test_an_audit_sees_wrong_classes_in_right_images():
 
 def test_auditing_and_refining_a_run(run, cli):
     found = json.loads(cli(f"audit --model {run} --count 100 --steps 5 --json --out audit"))
-    assert found["critic"] == "dcgan-16 of 3 classes" and "ratio_error" in found["online"]
+    assert found["critic"] == "thumbnails + texture + dcgan-16 of 3 classes" and "ratio_error" in found["online"]
     gan, data = rg.load(run), rg.data.read(run.parent / "data.npz")
     refined = rg.refine(gan, data.labelled(gan.classes), 3, rg.Critic(100, 5, network=gan.discriminator, warm=True))
     refined.export("refined")
