@@ -9,7 +9,7 @@ for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"
     os.environ.setdefault(name, "1")
 gc.set_threshold(
     100_000
-)  # tracing a graph makes millions of objects, and collecting often took a twentieth of the time
+)  # tracing a graph makes millions of objects, so frequent collections are dear
 
 
 @pytest.fixture(autouse=True)
