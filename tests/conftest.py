@@ -7,9 +7,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # The tests run one to a core, where idle threads that spin would only take time from the others.
 for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(name, "1")
-gc.set_threshold(
-    100_000
-)  # tracing a graph makes millions of objects, so frequent collections are dear
+gc.set_threshold(100_000)  # tracing a graph makes millions of objects, so frequent collections are dear
 
 
 @pytest.fixture(autouse=True)
