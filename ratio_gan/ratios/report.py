@@ -90,10 +90,12 @@ class Report:
         mean, error = self.mean_weight
         if self.divergences.total_variation.value > _APART:
             telling = [name for name, one in self.balance.items() if one.misplaced_before > _APART][:_NAMED]
-            hint = f"\nEach of these tells them apart by itself: {', '.join(telling)}. Leave out any that only names"
-            return "They barely overlap. No weighting turns one into the other: do not use these ratios." + (
-                f"{hint} a row's source (--exclude)." if telling else ""
+            apart = "They barely overlap. No weighting turns one into the other: do not use these ratios."
+            hint = (
+                f"Each of these tells them apart by itself: {', '.join(telling)}. "
+                "Leave out any that only names a row's source (--exclude)."
             )
+            return f"{apart}\n{hint}" if telling else apart
         lacking = [
             f"{name} {level} ({share:.1%})"
             for name, one in self.balance.items()
