@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ratio_gan.audits.refining import refine
     from ratio_gan.augmentation import Augmentation
     from ratio_gan.model import RatioGAN
+    from ratio_gan.model.projection import project
     from ratio_gan.plugins import register
     from ratio_gan.ratios.classifier import RatioClassifier
     from ratio_gan.ratios.estimator import RatioEstimator
@@ -37,6 +38,7 @@ __all__ = [
     "metrics",
     "networks",
     "penalties",
+    "project",
     "refine",
     "register",
     "report",
@@ -53,6 +55,7 @@ _HOMES = {
     "RatioGAN": "model",
     "audit": "runs.auditing",
     "load": "runs.opening",
+    "project": "model.projection",
     "refine": "audits.refining",
     "register": "plugins",
     "report": "reports.page",

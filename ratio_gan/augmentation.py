@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from ratio_gan import backend
@@ -39,15 +40,17 @@ class Augmentation(keras.Layer):
         amounts = ops.unstack(2 * draws[:, 5:] - 1, axis=1)
         brightness, saturation, contrast = (ops.reshape(applies[i] * amounts[i], (-1, 1, 1, 1)) for i in range(3))
 
-        x = images - 0.5  # so that what is shifted in or cut out is grey
+        has_alpha = images.shape[-1] == 4
+        x = (images[..., :3] if has_alpha else images) - 0.5  # so that what is shifted in or cut out is grey
         x = x + saturation * (x - ops.mean(x, axis=3, keepdims=True))
         x = x + contrast / 2 * (x - ops.mean(x, axis=(1, 2, 3), keepdims=True)) + brightness / 4
+        x = ops.concatenate([x, images[..., 3:]], axis=-1) if has_alpha else x  # or clear
         # Shifts are products with 0-1 matrices, whose derivatives of any order are fast on any device.
         down, across = (_shift(applies[3] * amounts[3 + axis], images.shape[1 + axis]) for axis in (0, 1))
         x = ops.einsum("nlk,nikc->nilc", across, ops.einsum("nij,njkc->nikc", down, x))
         rows, columns = (_half(amounts[5 + axis], images.shape[1 + axis]) for axis in (0, 1))
         patch = applies[4][:, None, None] * rows[:, :, None] * columns[:, None, :]
-        return x * (1 - patch[..., None]) + 0.5
+        return x * (1 - patch[..., None]) + (np.array([0.5, 0.5, 0.5, 0], np.float32) if has_alpha else 0.5)
 
     def adapt(self, on_real: Tensor, on_generated: Tensor) -> None:
         """Moves the strength by how far `overfitting` is from its target, given one batch's raw outputs."""

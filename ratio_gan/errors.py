@@ -31,6 +31,10 @@ class CollapseWarning(RatioGANWarning):
     """The generator gives nearly the same sample whatever its input."""
 
 
+class CopyingWarning(RatioGANWarning):
+    """More of a generator's samples are near-copies of its data than chance explains."""
+
+
 class DamagedCheckpointWarning(RatioGANWarning):
     """A checkpoint failed its checksums and was passed over."""
 

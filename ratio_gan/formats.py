@@ -5,13 +5,14 @@ from ratio_gan.errors import InputError
 MODEL = 3  # a RatioGAN's configuration and state in a .keras file
 CHECKPOINT = 1  # the record added to that file
 RUN = 3  # config.json, fit.json, metrics.jsonl and outcome.json
+PREVIEW = 1  # the generator's weights beside a preview
 SWEEP = 1
 EXPORT = 3
 ESTIMATOR = 3
 AUDIT = 1  # audit.json
 
 # Caches are rebuilt, not migrated.
-IMAGE_CACHE = 2
+IMAGE_CACHE = 3
 FEATURE_CACHE = 1
 CRITIC_CACHE = 1
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image, ImageColor, PngImagePlugin
 
 from ratio_gan import limits, marks
 from ratio_gan.errors import InputError
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 GAP, DPI = 2, 110
+_CLEAR = 255  # the entry of a palette
 _TRACES, _CHANNELS, _PAIRS_IN_A_ROW = 6, 4, 4
 
 
@@ -28,23 +29,47 @@ def png(picture: "Image.Image | Figure", mark: bytes = marks.PICTURE) -> bytes:
 
 def gif(frames: Sequence[Image.Image], seconds: float, last_seconds: float | None = None) -> bytes:
     """The content of a looping animation that has the program's mark. Each frame is shown for so many seconds."""
-    first, *rest = (frame.convert("RGB").quantize(method=Image.Quantize.FASTOCTREE) for frame in frames)
+    first, *rest = map(_with_palette, frames)
+    clearing = {"disposal": 2, "transparency": _CLEAR} if frames[0].mode == "RGBA" else {}
     stream, times = io.BytesIO(), [1000 * time for time in [seconds] * len(rest) + [last_seconds or seconds]]
-    first.save(stream, "GIF", save_all=True, append_images=rest, duration=times, loop=0, comment=marks.SIGNATURE)
+    first.save(
+        stream, "GIF", save_all=True, append_images=rest, duration=times, loop=0, comment=marks.SIGNATURE, **clearing
+    )
     return stream.getvalue()
+
+
+def _with_palette(frame: Image.Image) -> Image.Image:
+    """A GIF's pixel is either opaque or clear."""
+    found = frame.convert("RGB").quantize(_CLEAR, Image.Quantize.FASTOCTREE)
+    if frame.mode == "RGBA":
+        found.paste(_CLEAR, mask=frame.getchannel("A").point(lambda alpha: 255 * (alpha < 128)))
+    return found
+
+
+def opaque(picture: Image.Image) -> Image.Image:
+    """In RGB, over white."""
+    return Image.fromarray(over(np.asarray(picture.convert("RGBA"))))
+
+
+def over(pixels: np.ndarray, colour: str = "white") -> np.ndarray:
+    """uint8 images laid over a colour, if they have an alpha channel."""
+    if pixels.shape[-1] != 4:
+        return pixels
+    alpha, behind = pixels[..., 3:].astype(np.uint16), np.array(ImageColor.getcolor(colour, "RGB"), np.uint16)
+    return ((alpha * pixels[..., :3] + (255 - alpha) * behind + 127) // 255).astype(np.uint8)
 
 
 def pairs(first: np.ndarray, second: np.ndarray) -> Image.Image:
     """A grid in which each of the first uint8 images stands left of its second, at the size of that."""
-    size, mode = second.shape[2:0:-1], "RGB" if max(first.shape[3], second.shape[3]) > 1 else "L"
+    size, mode = second.shape[2:0:-1], {1: "L", 4: "RGBA"}.get(max(first.shape[3], second.shape[3]), "RGB")
     both = [grid(one[None]).convert(mode).resize(size) for pair in zip(first, second, strict=True) for one in pair]
     return grid(np.array(both).reshape(len(both), *second.shape[1:3], -1), _PAIRS_IN_A_ROW * 2)
 
 
 def beside(left: Image.Image, right: Image.Image) -> Image.Image:
     sheet = Image.new("RGB", (left.width + 4 * GAP + right.width, max(left.height, right.height)), "white")
-    sheet.paste(left)
-    sheet.paste(right, (sheet.width - right.width, 0))
+    sheet.paste(opaque(left))
+    sheet.paste(opaque(right), (sheet.width - right.width, 0))
     return sheet
 
 
@@ -57,12 +82,14 @@ def check_grid(count: int, shape: Sequence[int]) -> None:
 
 
 def grid(pixels: np.ndarray, columns: int | None = None) -> Image.Image:
-    """uint8 images in rows, pixel for pixel, with white lines between them. Of over four channels, the first three."""
+    """uint8 images in rows, pixel for pixel, between white or clear lines. Of over four channels, the first three."""
     pixels = pixels if pixels.shape[3] <= 4 else pixels[..., :3]
     count, height, width, channels = pixels.shape
     columns = columns or math.ceil(math.sqrt(count))
     rows = math.ceil(count / columns)
-    cells = np.pad(pixels, ((0, rows * columns - count), (0, GAP), (0, GAP), (0, 0)), constant_values=255)
+    cells = np.pad(
+        pixels, ((0, rows * columns - count), (0, GAP), (0, GAP), (0, 0)), constant_values=255 * (channels != 4)
+    )
     sheet = cells.reshape(rows, columns, height + GAP, width + GAP, channels).swapaxes(1, 2)
     sheet = sheet.reshape(rows * (height + GAP), -1, channels)[:-GAP, :-GAP]
     return Image.fromarray(sheet[..., 0] if channels == 1 else sheet)

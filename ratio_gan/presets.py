@@ -6,7 +6,7 @@ from typing import Any
 from ratio_gan.spaces import Pixels, Space, Table
 
 PAPER_SIDE = 32
-FEW_IMAGES, SMALL_SIDE = 10_000, 32
+FEW_IMAGES, SMALL_SIDE, _TINY_SIDE = 10_000, 32, 16
 
 # For many small grey images.
 BASE: dict[str, Any] = {
@@ -68,11 +68,20 @@ def default(space: Space, count: float = math.inf, network: str | None = None) -
         size = {"network": "dense", "width": 128, "latent_dim": min(max(2, math.prod(space.shape)), 1024)}
         return BASE | size | {"steps": 10_000, "batch_size": 256, "learning_rate": 1e-3}
     values, is_large = BASE | ({"augment": "adaptive"} if count < FEW_IMAGES else {}), max(space.shape[:2]) > SMALL_SIDE
-    suits = is_large and space.shape[2:] in ((1,), (3,))
+    suits = (is_large and space.shape[2:] in ((1,), (3,), (4,))) or is_small_photo(space)
     projects = suits if network is None else is_projected(network)
     if is_large or projects or space.shape[2:] > (1,):
         values |= {"steps": 30_000, "width": 32, "learning_rate": 1e-3, "penalty_weight": 0.003, "eval_every": 10_000}
     return values | (PROJECTED if projects else {"network": "resnet", "width": 24} if is_large else {})
+
+
+def is_small_photo(space: Space) -> bool:
+    """As CIFAR-10's are. In a tiny one, the backbone would find nothing to see."""
+    return (
+        isinstance(space, Pixels)
+        and space.shape[2:] in ((3,), (4,))
+        and _TINY_SIDE < max(space.shape[:2]) <= SMALL_SIDE
+    )
 
 
 def _table_plan(rows: float) -> dict[str, Any]:

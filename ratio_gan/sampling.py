@@ -27,6 +27,7 @@ class Sampler:
         space: What its samples are.
         step: How far the generator was trained, where that is known.
         reading: How its training data was read.
+        architecture: The settings from which `train` built its networks, if it did.
         stored_version: Of the format that it was loaded from.
         classes: Those of a conditional model, whose inputs are then tuples of noise and labels.
         origin_space: What its inputs are, if they are origin samples and not noise.
@@ -37,6 +38,7 @@ class Sampler:
     latent_shape: tuple[int, ...]
     step: Any
     reading = Reading()
+    architecture: dict[str, Any] | None = None
     stored_version = formats.MODEL
     classes: Classes | None = None
     origin_space: Space | None = None
@@ -53,6 +55,11 @@ class Sampler:
     @property
     def sampling_variables(self) -> list[Any]:
         """The Keras variables that `encoded` reads."""
+        return []
+
+    @property
+    def generator_weights(self) -> list[tuple[str, Any]]:
+        """The variables from which its generator can be built again, each with its path, if it has them."""
         return []
 
     def encoded(self, latent: Any) -> Any:

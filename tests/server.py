@@ -1,5 +1,6 @@
 import contextlib
 import http.server
+import mimetypes
 import threading
 
 
@@ -12,6 +13,7 @@ def serving(pages):
             body = pages.get(self.path)
             self.send_response(404 if body is None else 200)
             self.send_header("Content-Length", str(len(body or b"")))
+            self.send_header("Content-Type", mimetypes.guess_type(self.path)[0] or "application/octet-stream")
             self.end_headers()
             self.wfile.write(body or b"")
 

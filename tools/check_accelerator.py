@@ -142,10 +142,9 @@ def check(options: Any, train_flags: list[str]) -> dict[str, Any]:
 def _cached_backbone() -> str | None:
     import huggingface_hub
 
-    from ratio_gan.networks.backbone import RESNET_18
-    from ratio_gan.networks.pretrained import FILE
+    from ratio_gan.published import BACKBONE, FILE
 
-    found = huggingface_hub.try_to_load_from_cache(RESNET_18.repository, FILE, revision=RESNET_18.revision)
+    found = huggingface_hub.try_to_load_from_cache(BACKBONE.repository, FILE, revision=BACKBONE.revision)
     return found if isinstance(found, str) else None
 
 

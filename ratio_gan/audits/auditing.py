@@ -23,7 +23,7 @@ from ratio_gan.sampling import Sampler
 from ratio_gan.storage.destinations import Destination
 
 SHOWN = 100
-_COMPARED, _PAIRS, _POINTS = 200, 50, 2000
+_PAIRS, _POINTS = 50, 2000
 _GROUPS_AT_AN_END, _OF_A_GROUP = 5, 10
 
 
@@ -37,9 +37,8 @@ class AuditResult:
         real_indices: Where each of `real` stands in the data.
         real_log_ratio, generated_log_ratio: Each sample's log r, from the critic that never saw it.
         groups: The classes, or clusters of images, from the most missed to the most over-produced.
-        nearest: For the first generated samples, the closest sample in all the data.
-        closeness: The median distance from a generated sample to the data, over that from a real sample to the
-            rest of the data. Near 0 means copying.
+        matches: How near each generated sample is to all of the data.
+        data: All of it, as stored.
     """
 
     judgement: Judgement
@@ -51,8 +50,27 @@ class AuditResult:
     real_log_ratio: np.ndarray
     generated_log_ratio: np.ndarray
     groups: list[groups.Group]
-    nearest: np.ndarray
-    closeness: float | None
+    matches: copying.Matches
+    data: np.ndarray
+
+    @property
+    def copies(self) -> np.ndarray:
+        """The indices of the generated samples that are near-copies of the data, closest first."""
+        return self.matches.copies
+
+    @property
+    def nearest(self) -> np.ndarray:
+        """For each generated sample, the closest in all the data."""
+        return self.data[self.matches.nearest]
+
+    @property
+    def closeness(self) -> float | None:
+        """The median distance from a sample to the data, over that from a real one to the rest. Near 0 is copying."""
+        return self.matches.closeness
+
+    @property
+    def verdict(self) -> str:
+        return f"{self.judgement.verdict} {self.matches}"
 
     @property
     def divergences(self) -> Divergences:
@@ -82,13 +100,16 @@ class AuditResult:
     def as_dict(self) -> dict[str, Any]:
         found = {**self.judgement.as_dict(), "closeness": self.closeness, **self.protocol}
         return found | {
-            "verdict": self.judgement.verdict,
+            "verdict": self.verdict,
+            "copies": self.copies.tolist(),
+            "copied_share": self.matches.share,
+            "is_copying": self.matches.is_copying,
             "groups": [{key: value for key, value in one._asdict().items() if key != "rows"} for one in self.groups],
             "least_covered": self.least_covered().tolist() if self.can_rank else [],
         }
 
     def __str__(self) -> str:
-        lines = [describe_critic(self.protocol), str(self.judgement)]
+        lines = [describe_critic(self.protocol), self.judgement.verdict, str(self.matches), self.judgement.bounds]
         clear = [group for group in self.groups if group.differs and self.judgement.differs]
         missed = [group for group in clear if group.generated_share < group.real_share]
         lines += ["Every sample, real ones too, is grouped by what it resembles."] if clear else []
@@ -111,9 +132,10 @@ class AuditResult:
         for axes, (title, rows) in zip(places, panels.items(), strict=False):
             _show(axes, title, self.space.picture(rows, self.real[:_POINTS]))
         if is_image:
-            pairs = np.stack([self.generated[:_PAIRS], self.nearest[:_PAIRS]], axis=1)
+            closest = self.matches.order[:_PAIRS]
+            pairs = np.stack([self.generated[closest], self.data[self.matches.nearest[closest]]], axis=1)
             sheet = pictures.grid(pairs.reshape(-1, *self.real.shape[1:]), 10)
-            _show(places[2], "Pairs: a sample, then the nearest real image", sheet)
+            _show(places[2], f"Closest pairs: a sample, then a real image ({len(self.copies):,} are copies)", sheet)
             self._show_groups(places[3])
         return figure
 
@@ -121,7 +143,7 @@ class AuditResult:
         """A row for each: real images on the left, and generated ones on the right."""
         shown, pool = self.groups[:_GROUPS_AT_AN_END], self.judgement.pool
         shown += self.groups[len(shown) :][-_GROUPS_AT_AN_END:]
-        cells = np.full((len(shown), 2, _OF_A_GROUP // 2, *self.real.shape[1:]), 255, np.uint8)
+        cells = np.full((len(shown), 2, _OF_A_GROUP // 2, *self.real.shape[1:]), 255, np.uint8)  # white
         for row, group in zip(cells, shown, strict=True):
             for half, side in zip(row, (~pool.on_top, pool.on_top), strict=True):
                 members = group.rows[side[group.rows]][: len(half)]
@@ -151,14 +173,15 @@ def audit(
     data = Batch.of(real, labelled=False).values
     if labels is not None and np.shape(labels) != (len(data),):
         raise InputError(f"There are {len(data):,} real samples, but the labels have shape {np.shape(labels)}.")
+    space = generated.space if isinstance(generated, Sampler) else space or spaces.of(data)
+    judge = critic.chosen(space)
     pool = critic.pool(real, generated, space)
-    judgement = critic.judge(pool)
+    judgement = judge.judge(pool)
     (top, bottom), (top_log_ratio, bottom_log_ratio) = pool.sides(pool.rows), pool.sides(judgement.log_ratio)
-    own = pool.real_indices[:_COMPARED]
-    nearest, closeness = copying.nearest(top[:_COMPARED], own, data, pool.space, pool.is_mirrored)
+    originals = copying.Originals(data, pool.space)
     return AuditResult(
         judgement,
-        critic.protocol(pool),
+        judge.protocol(pool),
         pool.space,
         bottom,
         top,
@@ -166,8 +189,8 @@ def audit(
         bottom_log_ratio,
         top_log_ratio,
         _groups(pool, judgement.places, labels),
-        pool.space.stored(data[nearest]),
-        closeness,
+        originals.match(top),
+        originals.data,
     )
 
 
@@ -179,6 +202,6 @@ def _groups(pool: SamplePool, places: np.ndarray | None, labels: ArrayLike | Non
 
 
 def _show(axes: Axes, title: str, sheet: Image.Image) -> None:
-    axes.imshow(sheet.convert("RGB"))
+    axes.imshow(pictures.opaque(sheet))
     axes.set_title(title)
     axes.set_axis_off()

@@ -8,12 +8,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from ratio_gan import limits, losses, networks, sampling, spaces
+from ratio_gan import limits, losses, networks, published, sampling, spaces
 from ratio_gan.audits import readings, views
 from ratio_gan.audits.judging import Judgement
 from ratio_gan.data.classes import Classes
 from ratio_gan.errors import InputError
-from ratio_gan.networks import backbone as resnet_18
 from ratio_gan.networks import images, inspection
 from ratio_gan.ratios import copies, ensemble, trees
 from ratio_gan.ratios.encoding import fit_encoding
@@ -26,7 +25,6 @@ from ratio_gan.tables.frames import Frame
 _FOLDS, _BATCH, _HELD_OUT = 2, 128, 1500
 _IMAGE_WIDTH, _VECTOR_WIDTH = 16, 128
 _MOST_COLUMNS = 32  # of a table. A network takes longer vectors
-_STEPS_ALONE, _STEPS_AMONG_OTHERS = 1000, 200
 
 
 class SamplePool(Pool):
@@ -90,7 +88,7 @@ class Critic:
     warm: bool = False
     learning_rate: float = 2e-3
     mirror: bool = False
-    backbone: str = resnet_18.NAME
+    backbone: str = published.BACKBONE.name
 
     def __post_init__(self) -> None:
         limits.check_count(self.count, "The critic's count")
@@ -117,79 +115,107 @@ class Critic:
         both = made.subset(self.count, self.seed), chosen
         return SamplePool(both, space, indices, sampler.classes if sampler else None, self.seed, mirror)
 
+    def chosen(self, space: spaces.Space) -> "Judge":
+        """The kind of critic for such samples. It finds now, and not at the first audit, that a part is missing."""
+        # A dense network is blind to narrow modes, which trees find, and sooner.
+        is_short = isinstance(space, spaces.Numbers) and math.prod(space.shape) <= _MOST_COLUMNS
+        if self.network:
+            return ByNetwork(self, space)
+        if isinstance(space, spaces.Pixels):
+            return _ByViews(self, space)
+        return (_AsTable if is_short or isinstance(space, spaces.Table) else ByNetwork)(self, space)
+
+
+class Judge:
+    """One kind of critic, for one space."""
+
+    name: str
+    default_steps = 1000
+
+    def __init__(self, critic: Critic, space: spaces.Space) -> None:
+        self.critic, self.space, self.steps = critic, space, critic.steps or self.default_steps
+
     def judge(self, pool: SamplePool) -> Judgement:
-        if self._takes_views(pool.space):
-            steps, backbone = self._steps(pool.space), self.load_backbone(pool.space)
-            # Checks on held-out samples are dear, and the other views serve where a network overfits at once.
-            return Judgement.of_images(pool, pool.labels, backbone, lambda: self.fit(pool, steps, 50).out_of_fold)
-        if not self._takes_table(pool.space):
-            found = self.fit(pool).out_of_fold
-            return Judgement.of(pool, found, readings.p_value(pool, [found]))
-        labels = [] if pool.labels is None else [pool.labels]
-        sides = [Frame.of(side, "the samples") for side in pool.sides(np.column_stack([*labels, pool.table()]))]
-        rows = fit_encoding(sides, None, range(len(labels)))
-        fitted = ensemble.fit(rows, pool, Objective.of(pool, None), self._steps(pool.space), self.seed)
-        return Judgement.of(pool, fitted.held_out, fitted.verdict.p_value)
-
-    def load_parts(self, space: spaces.Space) -> None:
-        """Finds now, and not at the first audit, that weights or a library are missing."""
-        self.load_backbone(space)
-        if self._takes_table(space):
-            trees.library()
-
-    def load_backbone(self, space: spaces.Space) -> views.Backbone | None:
-        return views.backbone(space.shape, self.backbone) if self._takes_views(space) else None
-
-    def fit(self, pool: SamplePool, default_steps: int = _STEPS_ALONE, stretch: int = Fitter.stretch) -> Fit:
-        """The network alone, checked at most once in each `stretch` of steps."""
-        with copies.seeded(self.seed):
-            network = self._network(pool)
-            members = copies.side_by_side(network, pool.space.shape, _FOLDS, "critic", bool(pool.class_count))
-        if self.warm:
-            members.set_weights(network.get_weights() * _FOLDS)
-        steps = self.steps or default_steps
-        sizes = {"batch_size": _BATCH, "held_out": _HELD_OUT, "seed": self.seed, "stretch": stretch}
-        return Fitter(pool, pool.inputs, losses.get("B2"), self.learning_rate, steps, **sizes).fit(members)
+        raise NotImplementedError
 
     def protocol(self, pool: SamplePool) -> dict[str, Any]:
         """What must be equal for two audits to be compared."""
-        (pair, width), (generated, real) = _built_in(pool.space), map(len, pool.sides(pool.folds))
-        name = f"custom:{self.network.name}" if self.network else f"{pair.__name__}-{width}"
-        name = "table" if self._takes_table(pool.space) else name
-        if self._takes_views(pool.space):
-            backbone = self.load_backbone(pool.space)
-            name = " + ".join(["thumbnails", *([backbone.name] if backbone else []), "texture", name])
-        name += f" of {pool.class_count} classes" * bool(pool.class_count) + " on mirrored data" * pool.is_mirrored
+        generated, real = map(len, pool.sides(pool.folds))
+        classes = f" of {pool.class_count} classes" * bool(pool.class_count)
         return {
-            "critic": name,
-            "critic_start": "its own" if self.warm else "random",
-            "critic_learning_rate": self.learning_rate,
-            "critic_steps": self._steps(pool.space),
+            "critic": self.name + classes + " on mirrored data" * pool.is_mirrored,
+            "critic_start": "its own" if self.critic.warm else "random",
+            "critic_learning_rate": self.critic.learning_rate,
+            "critic_steps": self.steps,
             "critic_real_count": real,
             "critic_generated_count": generated,
         }
 
-    def _steps(self, space: spaces.Space) -> int:
-        return self.steps or (_STEPS_AMONG_OTHERS if self._takes_views(space) else _STEPS_ALONE)
 
-    def _takes_views(self, space: spaces.Space) -> bool:
-        return isinstance(space, spaces.Pixels) and not self.network
+class ByNetwork(Judge):
+    """A network alone. Refining takes this kind for any space, since it must run inside an export."""
 
-    def _takes_table(self, space: spaces.Space) -> bool:
-        """A dense network is blind to narrow modes, which trees find, and sooner."""
-        is_short = isinstance(space, spaces.Numbers) and math.prod(space.shape) <= _MOST_COLUMNS
-        return (is_short or isinstance(space, spaces.Table)) and not self.network
+    def __init__(self, critic: Critic, space: spaces.Space) -> None:
+        super().__init__(critic, space)
+        self._pair, self._width = _built_in(space)
+        self.name = f"custom:{critic.network.name}" if critic.network else f"{self._pair.__name__}-{self._width}"
+
+    def judge(self, pool: SamplePool) -> Judgement:
+        found = self.fit(pool).out_of_fold
+        return Judgement.of(pool, found, readings.p_value(pool, [found]))
+
+    def fit(self, pool: SamplePool, stretch: int = Fitter.stretch) -> Fit:
+        """It is checked at most once in each `stretch` of steps."""
+        critic = self.critic
+        with copies.seeded(critic.seed):
+            network = self._network(pool)
+            members = copies.side_by_side(network, self.space.shape, _FOLDS, "critic", bool(pool.class_count))
+        if critic.warm:
+            members.set_weights(network.get_weights() * _FOLDS)
+        sizes = {"batch_size": _BATCH, "held_out": _HELD_OUT, "seed": critic.seed, "stretch": stretch}
+        return Fitter(pool, pool.inputs, losses.get("B2"), critic.learning_rate, self.steps, **sizes).fit(members)
 
     def _network(self, pool: SamplePool) -> keras.Model:
-        shape = pool.space.shape
-        if self.network:
-            inspection.check_critic(self.network, shape, "the samples", bool(pool.class_count))
-            return self.network
-        pair, width = _built_in(pool.space)
-        if pair is not networks.dense:
-            return pair(shape, 1, width, classes=pool.class_count)[1]
-        encoded = pool.space.encode(pool.rows)
-        return pair(shape, 1, width, classes=pool.class_count, center=encoded.mean(0), scale=encoded.std(0))[1]
+        shape, scales = self.space.shape, {}
+        if self.critic.network:
+            inspection.check_critic(self.critic.network, shape, "the samples", bool(pool.class_count))
+            return self.critic.network
+        if self._pair is networks.dense:
+            encoded = self.space.encode(pool.rows)
+            scales = {"center": encoded.mean(0), "scale": encoded.std(0)}
+        return self._pair(shape, 1, self._width, classes=pool.class_count, **scales)[1]
+
+
+class _ByViews(ByNetwork):
+    """For images: their content and their texture, beside a network."""
+
+    default_steps = 200
+
+    def __init__(self, critic: Critic, space: spaces.Space) -> None:
+        super().__init__(critic, space)
+        self.backbone = views.backbone(space.shape, critic.backbone)
+        self.name = " + ".join(["thumbnails", *([self.backbone.name] if self.backbone else []), "texture", self.name])
+
+    def judge(self, pool: SamplePool) -> Judgement:
+        # Checks on held-out samples are dear, and the other views serve where a network overfits at once.
+        return Judgement.of_images(pool, pool.labels, self.backbone, lambda: self.fit(pool, stretch=50).out_of_fold)
+
+
+class _AsTable(Judge):
+    """The learners of `RatioEstimator`."""
+
+    name = "table"
+
+    def __init__(self, critic: Critic, space: spaces.Space) -> None:
+        super().__init__(critic, space)
+        trees.library()
+
+    def judge(self, pool: SamplePool) -> Judgement:
+        labels = [] if pool.labels is None else [pool.labels]
+        sides = [Frame.of(side, "the samples") for side in pool.sides(np.column_stack([*labels, pool.table()]))]
+        rows = fit_encoding(sides, None, range(len(labels)))
+        fitted = ensemble.fit(rows, pool, Objective.of(pool, None), self.steps, self.critic.seed)
+        return Judgement.of(pool, fitted.held_out, fitted.verdict.p_value)
 
 
 def _built_in(space: spaces.Space) -> tuple[Callable[..., Any], int]:

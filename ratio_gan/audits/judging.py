@@ -84,7 +84,8 @@ class Judgement:
         }
         return {**self.divergences.as_dict(), "p_value": self.p_value, **by_view}
 
-    def __str__(self) -> str:
+    @property
+    def bounds(self) -> str:
         by_view = [f"    by {name + ' alone':14}{js}" for name, js in self.js_by_view.items() if self.differs]
         *before, last = str(self.divergences).splitlines()
-        return "\n".join([self.verdict, *before, *by_view, last])
+        return "\n".join([*before, *by_view, last])

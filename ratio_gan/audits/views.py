@@ -14,7 +14,7 @@ import numpy as np
 from keras import layers, ops
 from scipy import fft, linalg
 
-from ratio_gan import backend, files, presets, progress
+from ratio_gan import backend, files, pictures, presets, progress, published
 from ratio_gan.backend.common import in_float32
 from ratio_gan.networks import backbone as resnet_18
 from ratio_gan.samples import chunks
@@ -61,12 +61,15 @@ def texture(images: np.ndarray) -> View:
     return View([features, _levels(images)], features, math.isqrt(len(images) // 8))
 
 
+def are_photos(shape: Sequence[int]) -> bool:
+    """On small grey images, pretrained features found less than pixels did."""
+    return shape[2:] in ((3,), (4,)) or (shape[2:] == (1,) and max(shape[:2]) > presets.SMALL_SIDE)
+
+
 def backbone(shape: Sequence[int], source: str | Path) -> Backbone | None:
-    """None for images that are unlike photos: on small grey ones, pretrained features found less than pixels did."""
-    is_photo = shape[2:] == (3,) or (shape[2:] == (1,) and max(shape[:2]) > presets.SMALL_SIDE)
-    if source == NO_BACKBONE or not is_photo:
+    if source == NO_BACKBONE or not are_photos(shape):
         return None
-    path = resnet_18.located(source)
+    path = published.BACKBONE.located(source)
     return _backbone(path, files.file_digest(path), backend.device())
 
 
@@ -81,8 +84,7 @@ def _backbone(path: Path, digest: str, device: str) -> Backbone:
         with in_float32(network):
             return ops.sqrt(network(images))  # which makes them nearer to normal
 
-    name = resnet_18.NAME + f"@{digest[:8]}" * (digest != resnet_18.RESNET_18.sha256)
-    return Backbone(name, backend.compiled(features, network.variables))
+    return Backbone(published.BACKBONE.name_of(digest), backend.compiled(features, network.variables))
 
 
 def principal(rows: np.ndarray) -> np.ndarray:
@@ -106,7 +108,7 @@ def _activations(images: np.ndarray, backbone: Backbone) -> np.ndarray:
     found = []
     with progress.bar(backbone.name, len(images), "image") as bar:
         for chunk in chunks(images, _BACKBONE_BATCH):
-            small = _shrunk(_planes(chunk), _BACKBONE_SIDE).transpose(0, 2, 3, 1) / 255
+            small = _shrunk(_planes(chunk)[:, :3], _BACKBONE_SIDE).transpose(0, 2, 3, 1) / 255
             found.append(np.asarray(backbone.features(np.repeat(small, 3 // small.shape[3], axis=3))))
             bar.update(len(chunk))
     return np.concatenate(found)
@@ -114,7 +116,12 @@ def _activations(images: np.ndarray, backbone: Backbone) -> np.ndarray:
 
 def _planes(images: np.ndarray) -> np.ndarray:
     """(count, channels, height, width), so that matrices on either side act on rows and on columns."""
-    return np.ascontiguousarray(images.transpose(0, 3, 1, 2), np.float32)
+    return np.ascontiguousarray(_visible(images).transpose(0, 3, 1, 2), np.float32)
+
+
+def _visible(images: np.ndarray) -> np.ndarray:
+    """With any alpha, but without the colours that it hides."""
+    return np.concatenate([pictures.over(images), images[..., 3:]], axis=-1) if images.shape[-1] == 4 else images
 
 
 def _shrunk(planes: np.ndarray, side: int) -> np.ndarray:
@@ -143,7 +150,9 @@ def _roughness(planes: np.ndarray) -> np.ndarray:
 def _levels(images: np.ndarray) -> np.ndarray:
     """The roots of a histogram of the values, in which black and white have bins of their own."""
     bins = _means(np.ceil(np.arange(256) * 15 / 254))
-    return np.sqrt(np.array([np.bincount(image.ravel(), minlength=256) for image in images], np.float32) @ bins)
+    return np.sqrt(
+        np.array([np.bincount(_visible(image).ravel(), minlength=256) for image in images], np.float32) @ bins
+    )
 
 
 def _means(groups: np.ndarray) -> np.ndarray:

@@ -5,18 +5,19 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from ratio_gan import progress
-from ratio_gan.audits import online
+from ratio_gan.audits import copying, online
 from ratio_gan.audits.critic import Critic
 from ratio_gan.callbacks.periodic import Logs, Periodic
 from ratio_gan.data.dataset import Modes
-from ratio_gan.errors import CollapseWarning
+from ratio_gan.errors import CollapseWarning, CopyingWarning
 from ratio_gan.metrics import Scorer, Scores
 from ratio_gan.metrics.features import Features
 from ratio_gan.samples import Batch, Samples
-from ratio_gan.spaces import Space
+from ratio_gan.spaces import Space, Table
 
 # A generator starts out nearly constant, so at first only an exact collapse counts.
 _COLLAPSED_SPREAD, _EARLY_COLLAPSED_SPREAD, _EARLY_STEPS = 0.05, 1e-5, 500
+_SEARCHED = 1000  # samples, for copies
 
 
 class Score(float):
@@ -100,7 +101,8 @@ class LikelihoodRatio(Periodic):
 class Audit(Periodic):
     """Logs `audit_kl`, `audit_js`, `audit_total_variation` and their errors, from a new unpenalised critic each time.
 
-    It also logs `audit_p_value`, and for images the bound from each view, such as `audit_content_js`.
+    It also logs `audit_p_value`, and for images the bound from each view, such as `audit_content_js`. Copies lower
+    every bound, so `audit_copied_share` has their share of 1,000 samples, and too many give a warning.
 
     Args:
         every: Steps between audits. By default, each epoch.
@@ -111,12 +113,20 @@ class Audit(Periodic):
     def __init__(self, real: Samples, critic: Critic = Critic(), every: int | None = None) -> None:  # noqa: B008
         super().__init__(every)
         self.real, self.critic = real, critic
+        self._originals: copying.Originals | None = None
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         super().on_train_begin(logs)
-        self.critic.load_parts(self.model.space)
+        self._judge = self.critic.chosen(self.model.space)
 
     def act(self, logs: Logs) -> None:
         pool = self.critic.pool(self.real, self.model)
-        found, protocol = self.critic.judge(pool), self.critic.protocol(pool)
-        logs |= {f"audit_{name}": Score(value).measured_by(protocol) for name, value in found.as_dict().items()}
+        found, protocol = self._judge.judge(pool), self._judge.protocol(pool)
+        values = found.as_dict()
+        if not isinstance(pool.space, Table):  # whose copies `TableQuality` watches
+            self._originals = self._originals or copying.Originals(Batch.of(self.real, False).values, pool.space)
+            matches = self._originals.match(pool.sides(pool.rows)[0][:_SEARCHED])
+            values["copied_share"] = matches.share
+            if matches.is_copying:
+                warnings.warn(f"At step {self.model.step:,}, {matches}", CopyingWarning, stacklevel=2)
+        logs |= {f"audit_{name}": Score(value).measured_by(protocol) for name, value in values.items()}

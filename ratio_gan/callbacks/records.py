@@ -14,7 +14,8 @@ from ratio_gan.callbacks.periodic import Logs, Periodic
 from ratio_gan.errors import InputError
 from ratio_gan.model.loop import Loop
 from ratio_gan.samples import Batch, Samples
-from ratio_gan.spaces import Pixels
+from ratio_gan.spaces import Pixels, Table
+from ratio_gan.storage import previews
 from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.events import Events
 from ratio_gan.storage.folder import RunFolder
@@ -67,15 +68,22 @@ class Previews(Periodic):
     Args:
         real: Numbers to draw behind the generated ones. Images do not use it.
         every: Steps between pictures. By default, each epoch.
+        keep: Whether to keep the generator of each picture, so that `rg.load` takes the picture's path once the run
+            has a checkpoint. A table's is never kept.
     """
 
     chief_only = True
 
     def __init__(
-        self, run_dir: str | Path, real: Samples | None = None, every: int | None = None, seed: int = 0
+        self,
+        run_dir: str | Path,
+        real: Samples | None = None,
+        every: int | None = None,
+        seed: int = 0,
+        keep: bool = True,
     ) -> None:
         super().__init__(every)
-        self.run, self.seed = RunFolder(run_dir), seed
+        self.run, self.seed, self.keep = RunFolder(run_dir), seed, keep
         self.real = None if real is None else Batch.of(real, labelled=False)
 
     @contextlib.contextmanager
@@ -95,6 +103,8 @@ class Previews(Periodic):
     def act(self, logs: Logs) -> None:
         picture = self._picture()
         path = self.run.samples / f"step-{self.model.step:09}.png"
+        if self.keep and self.model.step and not isinstance(self.model.space, Table):
+            previews.keep(self.model, path)
         Destination(path, overwrite=True).write_bytes(pictures.png(picture))  # `marks.is_preview` knows it by name
         Events(self.run.tensorboard).image(self.model.step, "samples", picture)
 

@@ -12,7 +12,7 @@ from ratio_gan.cli import flags, paths, quiet
 from ratio_gan.errors import DivergedError, InputError, is_out_of_memory, unknown
 
 COMMANDS = (
-    *("inspect", "train", "sample", "evaluate", "audit", "export"),
+    *("inspect", "train", "sample", "project", "evaluate", "audit", "export"),
     *("losses", "sweep", "report"),
     *("fit-ratio", "apply-ratio"),
 )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ratio_gan import limits, marks
+from ratio_gan import limits, marks, published
 from ratio_gan.cli import quiet
 from ratio_gan.errors import InputError
 from ratio_gan.runs.settings import (
@@ -40,7 +40,7 @@ class AuditFlags(TableOptions):
     overwrite: bool = overwrite_setting()
     count: int = setting(10_000, "The most samples taken from either side.", at_least=10, at_most=limits.COUNT)
     steps: int | None = setting(None, AUDIT_STEPS_HELP, at_least=1)
-    backbone: str = setting("resnet18", BACKBONE_HELP, finds="backbone")
+    backbone: str = setting(published.BACKBONE.name, BACKBONE_HELP, finds="backbone")
     seed: int = setting(0, "Fixes the samples and the critic.", at_least=0)
     json: bool = setting(False, "Print one JSON object.")
 
@@ -73,7 +73,6 @@ def run(flags: AuditFlags, given: Mapping[str, Any]) -> None:
     real = loading.training_data(folder.path, model, flags.data)
     labelled = real.labelled(model.classes)
     critic = Critic(flags.count, flags.steps, flags.seed, backbone=flags.backbone)
-    critic.load_parts(model.space)
     labels = None if real.labels is None else [real.class_names[label] for label in real.labels]
     audit = auditing.audit(model, labelled, critic, labels=labels)
     extra: dict[str, Any] = {"data": loading.identity(real.samples)}

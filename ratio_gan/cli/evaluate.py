@@ -41,13 +41,16 @@ def run(flags: EvaluateFlags, given: Mapping[str, Any]) -> None:
     quiet.import_keras()
     from ratio_gan import data, metrics
     from ratio_gan.data import tables
-    from ratio_gan.data.sources import in_bytes_if_signed
+    from ratio_gan.data.sources import background_for, in_bytes_if_signed
     from ratio_gan.runs import finding, loading
     from ratio_gan.spaces import Pixels
     from ratio_gan.storage.logs import json_line
 
+    background = flags.background
+
     def read(source: str, size: Any, kind: str, levels: Any = None) -> data.Dataset:
-        return in_bytes_if_signed(data.read(source, size, skip_bad=flags.skip_bad, space=kind, levels=levels))
+        found = data.read(source, size, skip_bad=flags.skip_bad, space=kind, levels=levels, background=background)
+        return in_bytes_if_signed(found)
 
     if tables.is_table(flags.real) or tables.is_table(flags.generated):
         raise InputError("Tables are scored by audit: give it --model, or --data and --generated.")
@@ -55,6 +58,9 @@ def run(flags: EvaluateFlags, given: Mapping[str, Any]) -> None:
         generated = loading.load_sampler(flags.generated, flags.origin)
         generated = generated if flags.truncation is None else generated.truncated(flags.truncation)
         space, levels = generated.space, generated.reading.levels
+        if background and space.shape[2:] == (4,):
+            raise InputError("A model's transparent samples are scored over white. Leave out --background.")
+        background = background or background_for(space, generated.reading.background)
     elif flags.truncation is not None:
         raise InputError(f"--truncation is for a model, and {flags.generated} is a set of samples.")
     else:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ratio_gan.cli import quiet
 from ratio_gan.runs.settings import (
+    BACKGROUND_HELP,
     DATA_HELP,
     IMAGE_SIZE_HELP,
     REQUIRED,
@@ -25,6 +26,7 @@ class InspectFlags(TableOptions):
     data: str = setting(REQUIRED, DATA_HELP, finds="data")
     image_size: str | None = setting(None, IMAGE_SIZE_HELP)
     space: str = setting("auto", SPACE_HELP, choices=KINDS)
+    background: str | None = setting(None, BACKGROUND_HELP)
     out: str = setting("inspect.png", "A .png for a picture of some samples, or an .npy for all of them.")
     overwrite: bool = overwrite_setting()
 
@@ -39,7 +41,14 @@ def run(flags: InspectFlags, given: Mapping[str, Any]) -> None:
     from ratio_gan.storage import samples
 
     out = samples.destination(flags.out, flags.overwrite, [flags.data])
-    dataset = data.read(flags.data, flags.image_size, skip_bad=True, space=flags.space, table=flags.for_tables)
+    dataset = data.read(
+        flags.data,
+        flags.image_size,
+        skip_bad=True,
+        space=flags.space,
+        table=flags.for_tables,
+        background=flags.background,
+    )
     print("\n".join([str(dataset), *dataset.decisions]))
     if dataset.labels is not None:
         counts = list(zip(dataset.class_names, np.bincount(dataset.labels).tolist(), strict=False))

@@ -45,6 +45,7 @@ _CHECKS: dict[str, Callable[[str], object]] = {
     "model": finding.require_model,
     "model or data": lambda path: (finding.require_model if finding.is_model(path) else data.sources.require)(path),
     "table": lambda path: _require(path, "There is no table at {}. Give a CSV, Parquet, .xlsx or .npy file."),
+    "latents": lambda path: _require(path, "There are no latents at {}. Give an .npy file, as project writes."),
     "estimator": lambda path: _require(path, "There is no estimator at {}. Give a folder that fit-ratio wrote."),
     "backbone": _backbone,
     "features": _features,

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ratio_gan import limits, samples, spaces
+from ratio_gan import limits, pictures, samples, spaces
 from ratio_gan.data import labels, levels
 from ratio_gan.data.dataset import Dataset
-from ratio_gan.data.images.decoding import Size, crop_and_resize
+from ratio_gan.data.images.decoding import NO_BACKGROUND, Size, crop_and_resize
 from ratio_gan.data.levels import Levels
 from ratio_gan.errors import InputError, unknown
 
@@ -52,8 +52,8 @@ def of(values: np.ndarray, classes: np.ndarray | None, fixed: Levels | None = No
     if is_image and values.dtype.kind in "iu":
         values, used = _leveled(values, fixed)
     space = spaces.of(values, "pixels" if is_image else "numbers")
-    if is_image and space.shape[2] not in (1, 3):
-        raise InputError(f"Images of shape {values.shape} must have 1 or 3 channels last.")
+    if is_image and space.shape[2] not in (1, 3, 4):
+        raise InputError(f"Images of shape {values.shape} must have 1, 3 or 4 channels last.")
     values = values.reshape(-1, *space.shape) if is_image else space.stored(values)
     found = labels.Labelling() if classes is None else labels.of_array(classes, len(values))
     indices = np.asarray(found.indices, np.int32) if found.names else None
@@ -80,6 +80,14 @@ def resize(dataset: Dataset, size: Size) -> Dataset:
         target[:] = np.asarray(crop_and_resize(image, size)).reshape(target.shape)
     sizes = {"{}×{}".format(*dataset.samples.shape[1:3]): len(resized)}
     return dataclasses.replace(dataset, samples=resized, sizes=sizes)
+
+
+def over(dataset: Dataset, background: str) -> Dataset:
+    """With any transparent images laid over this colour."""
+    if background == NO_BACKGROUND or not isinstance(dataset.space, spaces.Pixels) or dataset.space.shape[2:] != (4,):
+        return dataset
+    opaque = (pictures.over(dataset.space.stored(chunk), background) for chunk in samples.chunks(dataset.samples))
+    return dataclasses.replace(dataset, samples=samples.joined(opaque, len(dataset.samples)))
 
 
 def _leveled(images: np.ndarray, fixed: Levels | None) -> tuple[np.ndarray, Levels]:

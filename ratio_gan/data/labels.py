@@ -1,9 +1,12 @@
-"""Classes, from the forms in which data sets give them: folders, arrays and StyleGAN's dataset.json."""
+"""Classes, from the forms in which data sets give them: folders, arrays, and files of labels."""
 
+import csv
 import dataclasses
+import io
 import json
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +14,7 @@ _SPLIT = re.compile(
     r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?|h[eo]ld.?out|pred)(set|data)?(?![a-z])",
     re.IGNORECASE,
 )
+_COLUMNS = ("label", "class", "category", "labels")
 _LISTED = 5
 
 
@@ -64,6 +68,46 @@ def of_array(labels: np.ndarray, count: int) -> Labelling:
     return Labelling(
         [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names], indices
     )
+
+
+def of_texts(texts: Sequence[str], source: str) -> Labelling:
+    """From labels as a file has them, with "" for none. Whole numbers are put in their own order."""
+    if not all(texts):
+        return Labelling(decisions=[f"There are no classes: {source} does not give every image one."])
+    are_numbers = all(text.removeprefix("-").isdecimal() and len(text) < 19 for text in texts)
+    found = of_array(np.array([int(text) for text in texts] if are_numbers else texts), len(texts))
+    return Labelling(found.names, found.indices, [f"The classes are those of {source}."])
+
+
+def column_among(names: Iterable[str]) -> str | None:
+    """The column of labels, by its name."""
+    known = {str(name).strip().lower(): name for name in names}
+    return next((known[name] for name in _COLUMNS if name in known), None)
+
+
+def of_metadata(name: str, content: bytes) -> dict[str, str] | None:
+    """Each file's label, if this is a metadata.csv or metadata.jsonl with the columns `file_name` and `label`."""
+    try:
+        lines = io.StringIO(content.decode("utf-8-sig"), newline="")
+        rows = list(csv.DictReader(lines) if name.endswith(".csv") else map(json.loads, filter(str.strip, lines)))
+        if (column := column_among(rows[0])) is None:
+            return None
+        return {posixpath.normpath(row["file_name"].replace("\\", "/")): _text(row.get(column)) for row in rows}
+    except (ValueError, TypeError, LookupError, AttributeError, csv.Error):
+        return None
+
+
+def of_sidecar(ending: str, content: bytes) -> str:
+    """The label in the .cls or .json file that a WebDataset keeps beside an image, or ""."""
+    try:
+        found = {"label": content.decode()} if ending == ".cls" else dict(json.loads(content))
+    except (ValueError, TypeError):
+        return ""
+    return _text(found.get(column_among(found) or ""))
+
+
+def _text(label: object) -> str:
+    return str(label).strip() if isinstance(label, str | int) else ""
 
 
 def of_stylegan_record(content: bytes) -> dict[str, str] | None:

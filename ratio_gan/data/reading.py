@@ -12,6 +12,7 @@ class Reading:
     Attributes:
         mirror: Whether half of the images were flipped left to right.
         levels, origin_levels: The values that became black and white, where the data or the origin was rescaled.
+        background: What transparent images were laid over, if that was given.
         rows: A hash of a table's training rows, by which an audit knows that the others were held out.
     """
 
@@ -19,3 +20,4 @@ class Reading:
     levels: Levels | None = None
     origin_levels: Levels | None = None
     rows: str | None = None
+    background: str | None = None

@@ -1,6 +1,7 @@
 """From the name of a source to its samples."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,8 +11,8 @@ import numpy as np
 from ratio_gan import files
 from ratio_gan.data import arrays, synthetic, tables
 from ratio_gan.data.dataset import Dataset
-from ratio_gan.data.images import archives, cache, folders
-from ratio_gan.data.images.decoding import Size, parse_size
+from ratio_gan.data.images import archives, cache, folders, parquet
+from ratio_gan.data.images.decoding import NO_BACKGROUND, Size, check_background, parse_size
 from ratio_gan.data.levels import Levels
 from ratio_gan.errors import InputError
 from ratio_gan.samples import Batch, Samples
@@ -32,24 +33,48 @@ _GARMENTS = [
 ]
 
 
-def load(source: str | Path, image_size: int | str | Size | None = None, *, skip_bad: bool = False) -> np.ndarray:
+def load(
+    source: str | Path,
+    image_size: int | str | Size | None = None,
+    *,
+    skip_bad: bool = False,
+    background: str | None = None,
+) -> np.ndarray:
     """The samples of `read(source)`: images (count, height, width, channels), or numbers."""
-    return read(source, image_size, skip_bad=skip_bad).samples
+    return read(source, image_size, skip_bad=skip_bad, background=background).samples
 
 
 def read_like(
-    source: str | Path, space: Space, *, skip_bad: bool = False, levels: Levels | None = None, encoding: str = "utf-8"
+    source: str | Path,
+    space: Space,
+    *,
+    skip_bad: bool = False,
+    levels: Levels | None = None,
+    encoding: str = "utf-8",
+    background: str | None = None,
 ) -> Dataset:
-    """The data for a model of this space: images at its size and in its range, and grey ones in colour if need be."""
+    """The data for a model of this space: images at its size, in its range and with its channels."""
     if isinstance(space, Table):
         return tables.read(source, tables.TableReading(encoding), space)
     if not isinstance(space, Pixels):
-        return read(source, skip_bad=skip_bad, levels=levels, space="numbers")
-    dataset = in_bytes_if_signed(read(source, space.shape[:2], skip_bad=skip_bad, levels=levels, space="pixels"), space)
-    if dataset.samples.shape[3] < math.prod(space.shape[2:]):
-        in_colour = np.broadcast_to(dataset.samples, (len(dataset.samples), *space.shape))
-        return dataclasses.replace(dataset, samples=in_colour)
-    return dataset
+        return read(source, skip_bad=skip_bad, levels=levels, space="numbers", background=background or "white")
+    background, size = background_for(space, background), space.shape[:2]
+    dataset = read(source, size, skip_bad=skip_bad, levels=levels, space="pixels", background=background)
+    dataset = in_bytes_if_signed(dataset, space)
+    images, channels = dataset.samples, math.prod(space.shape[2:])
+    if images.shape[3] >= channels:
+        return dataset
+    images = np.broadcast_to(images, (*images.shape[:3], min(channels, 3)))
+    if channels == 4:
+        images = np.pad(Pixels(images.shape[1:]).stored(images), [*[(0, 0)] * 3, (0, 1)], constant_values=255)
+    return dataclasses.replace(dataset, samples=images)
+
+
+def background_for(space: Space, own: str | None) -> str:
+    """That of images which are to be compared with a model's, whose `own` data was laid over this one."""
+    if space.shape[2:] == (4,):
+        return NO_BACKGROUND
+    return "white" if own in (None, NO_BACKGROUND) else str(own)
 
 
 def in_bytes_if_signed(dataset: Dataset, *others: Space) -> Dataset:
@@ -66,19 +91,22 @@ def read(
     default_side: int = DEFAULT_SIDE,
     levels: Levels | None = None,
     space: str = "auto",
+    background: str | None = None,
     table: tables.TableReading = tables.TableReading(),  # noqa: B008 (it is frozen)
 ) -> Dataset:
     """Samples with their labels, and an account of what was converted or skipped.
 
     Args:
-        source: A built-in name, `tfds:NAME[@SPLIT]`, a folder, a zip or tar archive, or an .npy, .npz
-            or IDX file. `ARCHIVE/FOLDER` and `FILE.npz/ARRAY` choose a part. Also an array, with any labels.
-            A table is a CSV, Parquet or .xlsx file, or a data frame.
+        source: A built-in name, `tfds:NAME[@SPLIT]`, a folder, a zip or tar archive, Parquet or tar shards,
+            or an .npy, .npz or IDX file. `ARCHIVE/FOLDER` and `FILE.npz/ARRAY` choose a part. Also an array, with
+            any labels. A table is a CSV, Parquet or .xlsx file, or a data frame.
         image_size: A side, or (height, width). Images are cropped about the centre and resized.
         skip_bad: Whether to go on without the image files that cannot be read.
         default_side: The size for image files that differ in size or exceed 128 px, if none is given.
         levels: Another data set's, to scale these images as those were. By default, they follow from these.
         space: Whether an array holds "pixels", "numbers" or a "table". By default, that follows from its looks.
+        background: A colour to lay transparent images over, or "none". By default they keep their alpha, unless they
+            are under a twentieth of the files: those are laid over white.
         table: How to read one.
     """
     if space == "table" or (space == "auto" and tables.is_table(source)):
@@ -86,15 +114,22 @@ def read(
     if table.categorical or table.exclude:
         raise InputError("--categorical and --exclude are for tables. If this is one, give --space table.")
     size = None if image_size is None else parse_size(image_size)
+    check_background(background)
     found = _find(source, levels, space)
     if isinstance(found, Dataset):
+        found = arrays.over(found, background or NO_BACKGROUND)
         return arrays.resize(found, size) if size else found
 
-    dataset = cache.prepare(found, size, (default_side, default_side), levels)
+    prepare = functools.partial(
+        cache.prepare, size=size, fallback=(default_side,) * 2, fixed=levels, background=background
+    )
+    dataset = prepare(found)
     has_samples = f"passed over: {folders.OWN_SAMPLES}" in dataset.notes
     if isinstance(found, folders.FileTree) and has_samples and not len(dataset.samples):
         found.takes_samples = True  # there is nothing else, so these are what was meant
-        dataset = cache.prepare(found, size, (default_side, default_side), levels)
+        dataset = prepare(found)
+    if isinstance(found, folders.Folder) and not len(dataset.samples) and (shards := _shards(found.path)):
+        dataset = prepare(shards)
     listing = "".join(f"\n  {name}: {reason}" for name, reason in dataset.skipped.items())
     if not len(dataset.samples):
         others = ", ".join(f"{note} ({count})" for note, count in dataset.notes.items()) or "no other files"
@@ -136,12 +171,24 @@ def _find(source: str | Path | Samples | Dataset, levels: Levels | None, space: 
         return folders.Folder(existing)
     if existing.name.lower().endswith(archives.ENDINGS):
         return archives.Archive(existing, inner)
+    if parquet.image_columns(existing):
+        return parquet.ParquetImages(str(existing), [existing])
+    if existing.suffix.lower() in folders.IMAGE_ENDINGS and not inner:
+        return folders.LoneFile(existing)
     if arrays.is_array_file(existing):
         return arrays.read(existing, inner, levels, space)
     raise InputError(
         f"{existing} is not a folder, a zip or tar archive, an .npy, .npz or IDX file, or a table by its name. "
         "If it is a table, give --space table."
     )
+
+
+def _shards(folder: Path) -> cache.Collection | None:
+    """A folder without images may hold them in Parquet files, or in the tar files of a WebDataset."""
+    if tabled := [path for path in sorted(folder.rglob("[!.]*.parquet")) if parquet.image_columns(path)]:
+        return parquet.ParquetImages(str(folder), tabled)
+    packed = sorted(folder.rglob("[!.]*.tar"))
+    return archives.Shards(folder, packed) if packed else None
 
 
 def is_name(source: str) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ratio_gan import files
 from ratio_gan.data.dataset import Dataset
+from ratio_gan.data.images import parquet
 from ratio_gan.samples import digest
 from ratio_gan.spaces import Table
 from ratio_gan.tables import fields
@@ -29,7 +30,8 @@ class TableReading:
 
 def is_table(source: Any) -> bool:
     if isinstance(source, str | Path):
-        return str(source).lower().removesuffix(".gz").endswith(ENDINGS) and not files.local(source).is_dir()
+        path = files.local(source) if str(source).lower().removesuffix(".gz").endswith(ENDINGS) else None
+        return path is not None and not path.is_dir() and not parquet.image_columns(path)
     return hasattr(source, "columns")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from keras import layers, ops
 from PIL import Image
 
+from ratio_gan import pictures
 from ratio_gan.backend import Tensor
 from ratio_gan.networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, convolved
 
@@ -57,8 +58,8 @@ def dinov2(weights: Mapping[str, np.ndarray]) -> keras.Model:
 
 
 def preprocess(images: np.ndarray) -> np.ndarray:
-    """From grey or RGB images in [0, 1]: Pillow's bicubic resize of the whole image, as in Stein et al. (2023)."""
-    pixels = np.broadcast_to(np.rint(255 * images).astype(np.uint8), (*images.shape[:3], 3))
+    """From images in [0, 1]: Pillow's bicubic resize of the whole image, as in Stein et al. (2023)."""
+    pixels = np.broadcast_to(pictures.over(np.rint(255 * images).astype(np.uint8)), (*images.shape[:3], 3))
     resized = np.array([Image.fromarray(one).resize((SIDE, SIDE), Image.Resampling.BICUBIC) for one in pixels])
     return (resized / np.float32(255) - IMAGENET_MEAN.astype(np.float32)) / IMAGENET_DEVIATION.astype(np.float32)
 

@@ -13,24 +13,9 @@ from ratio_gan import backend, files, formats, progress, samples, spaces
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.metrics import dinov2, inception
 from ratio_gan.networks import state_dict
-from ratio_gan.networks.pretrained import Published
 from ratio_gan.networks.stored import open_model
+from ratio_gan.published import FOR_SCORES
 
-_REMEDIES = "pass --features {}:PATH, or train without scores: --eval_samples 0"
-PUBLISHED = {
-    "inception-v3": Published(
-        "timm/inception_v3.tv_in1k",
-        "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
-        "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
-        _REMEDIES.format("inception-v3"),
-    ),
-    "dinov2": Published(
-        "facebook/dinov2-small",
-        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-        _REMEDIES.format("dinov2"),
-    ),
-}
 TFGAN_MODULE = "https://tfhub.dev/tensorflow/tfgan/eval/inception/1"
 _DIGEST_OF_2015 = "6726825d"  # how the SHA-256 of pytorch-fid's weights starts, as their file's name says
 
@@ -94,24 +79,23 @@ def feature_network(features: Features = "inception-v3") -> FeatureNetwork:
         return FeatureNetwork(f"custom:{name}", features)
     name, _, path = features.partition(":")
     if name not in _LOADERS:
-        raise unknown("feature network", name, [*PUBLISHED, "inception-2015", "keras:FILE"])
+        raise unknown("feature network", name, [*FOR_SCORES, "inception-2015", "keras:FILE"])
     if path and not Path(path).expanduser().exists():
         raise InputError(f"The weights for {name} are not at {path}.")
     return _LOADERS[name](Path(path).expanduser() if path else None)
 
 
 def _published(name: str, path: Path | None) -> FeatureNetwork:
-    path = path or PUBLISHED[name].download()
+    path = FOR_SCORES[name].located(path)
     return _built(name, path, files.file_digest(path), backend.device())
 
 
-@functools.lru_cache(maxsize=len(PUBLISHED))
+@functools.lru_cache(maxsize=len(FOR_SCORES))
 def _built(name: str, path: Path, fingerprint: str, device: str) -> FeatureNetwork:
     """A network stays on the device that it was built on, so that is a part of the key."""
-    with PUBLISHED[name].opened(path) as weights:
+    with FOR_SCORES[name].opened(path) as weights:
         function = (_dinov2 if name == "dinov2" else _inception)(weights)
-    # Other weights give other scores, so they get another name.
-    return FeatureNetwork(name + f"@{fingerprint[:8]}" * (fingerprint != PUBLISHED[name].sha256), function, fingerprint)
+    return FeatureNetwork(FOR_SCORES[name].name_of(fingerprint), function, fingerprint)
 
 
 def _inception(weights: Mapping[str, np.ndarray], of_2015: bool = False) -> Callable[[np.ndarray], Any]:
@@ -171,7 +155,7 @@ def _keras(path: Path | None) -> FeatureNetwork:
 
 
 _LOADERS: dict[str, Callable[[Path | None], FeatureNetwork]] = {
-    **{name: functools.partial(_published, name) for name in PUBLISHED},
+    **{name: functools.partial(_published, name) for name in FOR_SCORES},
     "inception-2015": _inception_2015,
     "keras": _keras,
 }

@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from ratio_gan.backend import Tensor
+from ratio_gan.networks.alpha import over
 from ratio_gan.networks.pretrained import convolved, folded
 
 SIDE = 299
@@ -64,6 +65,6 @@ def inception_v3(weights: Mapping[str, np.ndarray], of_2015: bool = False) -> ke
 
 
 def preprocess(images: Tensor) -> Tensor:
-    """From grey or RGB images in [0, 1] to what both Inception networks take."""
-    images = ops.image.resize(images * 2 - 1, (SIDE, SIDE), "bilinear", antialias=False)
+    """From images in [0, 1] to what both Inception networks take."""
+    images = ops.image.resize(over(images, 1.0) * 2 - 1, (SIDE, SIDE), "bilinear", antialias=False)
     return ops.repeat(images, 3, axis=-1) if images.shape[-1] == 1 else images

@@ -279,6 +279,18 @@ class RatioGAN(Sampler, Fittable):
         averages = {id(weight): average for weight, average in self.average.mapping}
         return [averages.get(id(variable), variable) for variable in self.generator.variables]
 
+    @property
+    def generator_weights(self) -> list[tuple[str, keras.Variable]]:
+        averages = {id(weight): average for weight, average in self.average.mapping}
+        return [(weight.path, averages.get(id(weight), weight)) for weight in self.generator.weights]
+
+    def rewind(self, averages: Sequence[np.ndarray], step: int) -> None:
+        """Takes the averaged generator of an earlier step. The discriminator stays as it is."""
+        for pair, value in zip(self.average.mapping, averages, strict=True):
+            for weight in pair:
+                weight.assign(value)
+        self._step.assign(step)
+
     def encoded(self, latent: Any) -> Tensor:
         samples = self._infer(latent, averaged=True)
         return ops.clip(samples, self.space.low, 1) if isinstance(self.space, spaces.Pixels) else samples
@@ -310,7 +322,10 @@ class RatioGAN(Sampler, Fittable):
         config |= {"average_decay": self.average.decay, "classes": self.classes and dataclasses.asdict(self.classes)}
         config |= {"space": self.space.get_config(), "is_settled": self._is_settled}
         config["origin_space"] = self.origin_space and self.origin_space.get_config()
-        config["reading"] = dataclasses.asdict(self.reading)
+        config["reading"], config["architecture"] = (
+            dataclasses.asdict(self.reading),
+            self.architecture and dict(self.architecture),
+        )
         return keras.saving.serialize_keras_object({**config, "format_version": formats.MODEL})
 
     @classmethod
@@ -320,6 +335,7 @@ class RatioGAN(Sampler, Fittable):
         version, classes = config.pop("format_version"), config.pop("classes")
         config["classes"] = classes and Classes(**classes)
         reading = Reading(**config.pop("reading")) if version > 2 else Reading()
+        architecture = config.pop("architecture", None)
         if version == 1:
             takes_origin = config.pop("takes_origin")
             gan = cls(**config)
@@ -328,7 +344,7 @@ class RatioGAN(Sampler, Fittable):
             space, origin, is_settled = (config.pop(name) for name in ("space", "origin_space", "is_settled"))
             gan = cls(space=spaces.from_config(space), **config)
             gan.origin_space, gan._is_settled = origin and spaces.from_config(origin), is_settled
-        gan.reading, gan.stored_version = reading, version
+        gan.reading, gan.architecture, gan.stored_version = reading, architecture, version
         return gan
 
     def adopt(self, space: spaces.Space) -> None:

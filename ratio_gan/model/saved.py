@@ -21,6 +21,11 @@ class SavedSampler(Sampler):
         self._module, self.space, self.latent_shape = opened.module, opened.space, opened.latent_shape
         self.origin_space, self.classes, self.step = opened.origin_space, opened.classes, opened.step
         self.reading, self.stored_version = opened.reading, opened.version
+        self.architecture, self._generator_weights = opened.architecture, list(opened.generator_weights)
+
+    @property
+    def generator_weights(self) -> list[tuple[str, Any]]:
+        return self._generator_weights
 
     def encoded(self, latent: Any) -> Tensor:
         if keras.backend.backend() != "tensorflow":

@@ -6,31 +6,15 @@ from pathlib import Path
 import numpy as np
 from keras import KerasTensor, layers
 
-from ratio_gan import files
-from ratio_gan.errors import InputError
-from ratio_gan.networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, Published, convolved, folded
+from ratio_gan.networks.pretrained import IMAGENET_DEVIATION, IMAGENET_MEAN, convolved, folded
+from ratio_gan.published import BACKBONE
 
-NAME = "resnet18"
-RESNET_18 = Published(
-    "timm/resnet18.a1_in1k",
-    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
-    "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
-    "pass --backbone FILE, or do without it: train with --network resnet, and audit with --backbone none",
-)
 _EPSILON = 1e-5  # of batch normalisation
 
 
-def located(source: str | Path) -> Path:
-    """`source` is the name, to download, or a .safetensors file with the keys of timm and torchvision."""
-    path = RESNET_18.download() if source == NAME else files.local(source)
-    if not path.is_file():
-        raise InputError(f"--backbone takes {NAME} or a file of its weights, and there is none at {source}.")
-    return path
-
-
-def maps(images: KerasTensor, source: str | Path = NAME, blocks: int = 2) -> list[KerasTensor]:
+def maps(images: KerasTensor, source: str | Path = BACKBONE.name, blocks: int = 2) -> list[KerasTensor]:
     """The outputs of its stem and first three stages, at 1/4, 1/4, 1/8 and 1/16 of the side, for RGB in [0, 1]."""
-    with RESNET_18.opened(located(source)) as weights:
+    with BACKBONE.opened(BACKBONE.located(source)) as weights:
         x = layers.Rescaling((1 / IMAGENET_DEVIATION).tolist(), (-IMAGENET_MEAN / IMAGENET_DEVIATION).tolist())(images)
         x = _convolved(x, weights, "conv1", "bn1", 2, "relu")
         x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D()(x))  # after a ReLU, no value is below the zeros

@@ -9,6 +9,7 @@ from keras import KerasTensor, layers
 
 from ratio_gan import limits
 from ratio_gan.errors import InputError
+from ratio_gan.networks import alpha
 from ratio_gan.networks.conditioning import Inputs
 from ratio_gan.networks.spectral import normed
 
@@ -29,7 +30,7 @@ def dcgan(
     """The paper's generator and discriminator: three 4×4 convolutions of stride 2 and one dense layer each.
 
     Args:
-        shape: An image's (height, width, channels), up to 128 px a side. Pixels are in [0, 1].
+        shape: An image's (height, width, channels), up to 128 px a side. Values are in [0, 1]: grey, RGB or RGBA.
         latent_dim: The length of the generator's input.
         width: The channels next to the image. They double at each halving.
         classes: How many there are. If any, both networks take a label as their second input.
@@ -72,7 +73,7 @@ def resnet(
         x = cropped(_block_up(x, widths[level - 1], batch_norm), size(shape, level))
     generated = pixels(cropped(_doubling(shape[2])(_activated(x, batch_norm)), shape))
 
-    x = halving(width, spectral_norm)(layers.Rescaling(2.0, -1.0)(image.x))
+    x = halving(width, spectral_norm)(_centred(image.x))
     for channels in widths[1:]:
         x = _block_down(x, channels, spectral_norm)
     raw = image.score(layers.Flatten()(layers.LeakyReLU(LEAK)(x)), spectral_norm)
@@ -81,10 +82,14 @@ def resnet(
 
 def encode(image: KerasTensor, width: int, spectral: bool = False) -> KerasTensor:
     """The features of the paper's discriminator."""
-    x = layers.Rescaling(2.0, -1.0)(image)
+    x = _centred(image)
     for channels in (width, 2 * width, 4 * width):
         x = layers.LeakyReLU(LEAK)(halving(channels, spectral)(x))
     return layers.Flatten()(x)
+
+
+def _centred(image: KerasTensor) -> KerasTensor:
+    return layers.Rescaling(2.0, -1.0)(alpha.visible(image))
 
 
 def _block_up(x: KerasTensor, channels: int, batch_norm: bool) -> KerasTensor:

@@ -8,20 +8,22 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
-from ratio_gan import backend, limits, spaces
+from ratio_gan import backend, limits, published, spaces
 from ratio_gan.backend.common import in_float32
 from ratio_gan.errors import InputError
+from ratio_gan.networks import alpha, images, staged
 from ratio_gan.networks import backbone as resnet_18
-from ratio_gan.networks import images, staged
 from ratio_gan.networks.conditioning import Inputs
 from ratio_gan.networks.doubling import Doubling
+from ratio_gan.networks.drawing import Grain, LiveSigmoid
 from ratio_gan.networks.pretrained import convolved
 from ratio_gan.networks.spectral import normed
 from ratio_gan.samples import Batch
 
 _LEAST_SIDE = 64  # smaller images are enlarged for the backbone
 _EXAMPLE_PIXELS = 1 << 20
-_HALVINGS = (2, 2, 1, 0, 2)  # that take each of the backbone's four maps, and the thumbnail, to 1/16 of the side
+_HALVINGS = (2, 2, 1, 0)  # that take each of the backbone's four maps to 1/16 of the side
+_ALPHA_GAIN = 2.0
 _FIRST_DRAWN_LEVEL = 2  # which makes 32 px
 _DRAWING_GAIN = 0.1  # at 1, each update shifts all colours so far that they circle and never settle
 _FIRST_GAIN = 4.0  # at 1, updates soon swamp the first weights, and leave about ten of the latent's directions in use
@@ -37,13 +39,13 @@ def projected(
     classes: int = 0,
     batch_norm: bool = True,
     spectral_norm: bool = True,
-    backbone: str | Path = resnet_18.NAME,
+    backbone: str | Path = published.BACKBONE.name,
     blocks: int = 2,
     head_width: int = 32,
     feature_gain: float = 0.4,
     thumbnail_gain: float = 0.0,
 ) -> tuple[keras.Model, keras.Model]:
-    """For grey or colour photos of up to 256 px a side. Arguments not listed are `dcgan`'s.
+    """For grey, RGB or RGBA images of up to 256 px a side. Arguments not listed are `dcgan`'s.
 
     The discriminator has a head on each of four maps of pretrained features. Each head gives a raw output for every
     16×16 patch.
@@ -56,18 +58,20 @@ def projected(
         feature_gain: The standard deviation of the heads' inputs, which under spectral normalisation bounds their
             slopes. The backbone is steep, and at 1 the heads overwhelm the generator.
         thumbnail_gain: If not 0, a fifth head reads the pixels themselves, at a quarter of the side and this deviation.
+            The backbone sees no alpha, so RGBA images always get that head, at their full size.
     """
     images.check_shape(shape, images.RESNET_SIDE, "projected")
-    if shape[2] not in (1, 3):
-        raise InputError(f"The projected networks take 1 or 3 channels, not {shape[2]}. Use resnet.")
+    if shape[2] not in (1, 3, 4):
+        raise InputError(f"The projected networks take 1, 3 or 4 channels, not {shape[2]}. Use resnet.")
     limits.check_count(blocks, "The backbone's blocks", most=2)
     limits.check_count(head_width, "The heads' width", most=1024)
     generator = _generator(shape, latent_dim, width, classes, batch_norm)
+    thumbnail_gain = thumbnail_gain or _ALPHA_GAIN * (shape[2] == 4)
     frozen = _frozen(_views(shape, backbone, blocks), examples, feature_gain, thumbnail_gain)
     seen = Inputs([output.shape[1:] for output in frozen.outputs], "features", classes)
     raw = [
         layers.Flatten(dtype="float32")(seen.score(_head(x, halvings, head_width, spectral_norm), spectral_norm, index))
-        for index, (x, halvings) in enumerate(zip(seen.x, _HALVINGS, strict=False))
+        for index, (x, halvings) in enumerate(zip(seen.x, (*_HALVINGS, 4 if shape[2] == 4 else 2), strict=False))
     ]
     heads = seen.model(layers.Concatenate(dtype="float32")(raw), staged.HEADS)
     image = Inputs(shape, "image", classes)
@@ -88,6 +92,7 @@ def _generator(shape: Sequence[int], latent_dim: int, width: int, classes: int, 
     for level in range(levels):
         size = images.size(shape, levels - 1 - level)
         x = layers.BatchNormalization(momentum=0.9, name=f"norm_{level}")(x) if batch_norm else x
+        x = Grain(name=f"grain_{level}")([x, latent.x]) if level else x
         x = layers.LeakyReLU(images.LEAK)(_modulated(x, style, level))
         if level >= min(_FIRST_DRAWN_LEVEL, levels - 1):
             start = "glorot_uniform" if logits is None else "zeros"
@@ -97,7 +102,7 @@ def _generator(shape: Sequence[int], latent_dim: int, width: int, classes: int, 
             logits = images.cropped(detail, size)
         if level + 1 < levels:
             x = images.cropped(Doubling(widths[level + 1], name=f"doubling_{level}")(x), size)
-    return latent.model(images.pixels(layers.Rescaling(_DRAWING_GAIN)(logits)), "generator")
+    return latent.model(LiveSigmoid(dtype="float32")(layers.Rescaling(_DRAWING_GAIN)(logits)), "generator")
 
 
 def _style(latent: Inputs) -> KerasTensor:
@@ -118,11 +123,13 @@ def _modulated(x: KerasTensor, style: KerasTensor, level: int) -> KerasTensor:
 
 
 def _views(shape: Sequence[int], backbone: str | Path, blocks: int) -> keras.Model:
-    """From an image to the backbone's maps, and then a thumbnail of a quarter of the side."""
+    """From an image to the backbone's maps, and then its pixels: all of them if it has alpha, or else a thumbnail."""
     image, times = keras.Input(tuple(shape)), _LEAST_SIDE // max(shape[:2])
     x = layers.UpSampling2D(times)(image) if times > 1 else image
-    maps = resnet_18.maps(layers.Concatenate()([x] * 3) if shape[2] == 1 else x, backbone, blocks)
-    return keras.Model(image, [*maps, layers.AveragePooling2D(4, padding="same")(x)])
+    maps = resnet_18.maps(layers.Concatenate()([x] * 3) if shape[2] == 1 else alpha.over(x), backbone, blocks)
+    return keras.Model(
+        image, [*maps, alpha.visible(x) if shape[2] == 4 else layers.AveragePooling2D(4, padding="same")(x)]
+    )
 
 
 def _frozen(views: keras.Model, examples: np.ndarray, feature_gain: float, thumbnail_gain: float) -> keras.Model:
@@ -161,6 +168,6 @@ def _variances(rows: np.ndarray) -> np.ndarray:
 def _head(x: KerasTensor, halvings: int, width: int, spectral: bool) -> KerasTensor:
     if not halvings:
         return layers.LeakyReLU(images.LEAK)(normed(layers.Conv2D(2 * width, 3, padding="same"), spectral)(x))
-    for channels in (width, 2 * width)[-halvings:]:
+    for channels in (max(1, 2 * width >> left) for left in reversed(range(halvings))):
         x = layers.LeakyReLU(images.LEAK)(images.halving(channels, spectral)(x))
     return x

@@ -179,7 +179,7 @@ def _with_audit(folder: RunFolder, rows: list[dict[str, Any]], data: str | None)
         formats.check(audit["format_version"], formats.AUDIT, str(path))
         if "detection" in audit:  # a table's, which has no divergences
             return rows
-        names = ["kl", "js", "total_variation", *_part(audit, ("mix_js", "content_js", "p_value"))]
+        names = ["kl", "js", "total_variation", *_part(audit, ("mix_js", "content_js", "p_value", "copied_share"))]
         found = {f"audit_{name}": audit[name] for name in names} | _part(audit, _AUDITING)
     except (json.JSONDecodeError, KeyError) as error:
         raise InputError(f"{path} is damaged. Delete it, or audit the run again.") from error

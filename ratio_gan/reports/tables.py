@@ -30,12 +30,14 @@ TITLES = {
     "audit_content_js": "Audited JS of content",
     "audit_kl": "Audited KL",
     "audit_total_variation": "Audited TV",
+    "audit_copied_share": "Share of copies",
 }
 _KEY = ("Loss", "λ", "Effective weight")
 _SCORED = "Features: {features}, {real_count:,} real against {generated_count:,} generated."
 _AUDITED = (
     "Lower bounds at the last step. {critic} "
-    "JS is at most 0.693 and TV at most 1. 0 means that this critic found no difference."
+    "JS is at most 0.693 and TV at most 1. 0 means that this critic found no difference. Copies of the data "
+    "lower every bound."
 )
 _LEAST_POINTS = 4
 

@@ -22,6 +22,6 @@ def draw(run: RunFolder) -> None:
     for path in dict.fromkeys(paths):
         with contextlib.suppress(OSError), Image.open(path) as picture:  # a damaged preview must not fail a run
             picture.thumbnail((_MOST_SIDE, _MOST_SIDE))
-            frames.append(picture.convert("RGB"))
+            frames.append(picture.copy())
     if frames and (not run.animation.exists() or marks.is_own_file(run.animation)):
         Destination(run.animation).write_bytes(pictures.gif(frames, _SECONDS, _LAST_SECONDS))

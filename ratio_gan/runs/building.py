@@ -57,8 +57,13 @@ def build(
         seed=settings.seed,
     )
     gan.reading = Reading(
-        settings.mirror, dataset.levels or None, (origin and origin.levels) or None, tables.identity(dataset)
+        settings.mirror,
+        dataset.levels or None,
+        (origin and origin.levels) or None,
+        tables.identity(dataset),
+        settings.background,
     )
+    gan.architecture = architecture(settings)
     gan.adopt(gan.space)  # pixels have the generator's range, whatever the data's
     gan.space.checked(dataset.space.stored(dataset.samples[:1]))
     plugins.register_layers(generator, discriminator)
@@ -74,6 +79,11 @@ def build(
         jit_compile="auto" if settings.jit_compile is None else settings.jit_compile,
     )
     return gan
+
+
+def architecture(settings: Settings) -> dict[str, Any]:
+    """What another run must share, to start from this one's weights."""
+    return {name: getattr(settings, name) for name in ("network", *NETWORK_SETTINGS) if name != "backbone"}
 
 
 def penalty(settings: Shared, weight: float) -> penalties.Penalty:

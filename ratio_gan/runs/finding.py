@@ -14,7 +14,11 @@ KINDS = "Give a run folder, a .keras file or a SavedModel."
 def is_model(path: str | Path) -> bool:
     """As opposed to a source of data."""
     run = RunFolder(path)
-    return run.path.suffix == ".keras" or run.checkpoints.exists() or is_export(run.path)
+    return run.path.suffix == ".keras" or run.checkpoints.exists() or is_export(run.path) or is_preview(run.path)
+
+
+def is_preview(path: Path) -> bool:
+    return marks.is_preview(path.absolute().as_posix())
 
 
 def is_export(path: Path) -> bool:

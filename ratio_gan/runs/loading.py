@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ratio_gan import data, files
+from ratio_gan import data, files, progress
 from ratio_gan.audits.refining import refine
-from ratio_gan.errors import InputError, UnfinishedRunWarning
+from ratio_gan.errors import InputError, NotDownloadedError, UnfinishedRunWarning
 from ratio_gan.model import RatioGAN
 from ratio_gan.model.saved import SavedSampler
 from ratio_gan.networks.stored import open_model
@@ -18,6 +18,7 @@ from ratio_gan.runs.stored import StoredRun
 from ratio_gan.samples import digest
 from ratio_gan.sampling import Sampler
 from ratio_gan.spaces import Table
+from ratio_gan.storage import previews
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.folder import RunFolder
 from ratio_gan.synthesis.synthesizer import Synthesizer
@@ -30,6 +31,9 @@ def load(path: str | Path, custom_objects: dict[str, Any] | None = None) -> Any:
     model: Sampler
     if finding.is_export(run.path):
         model = SavedSampler(run.path)
+    elif finding.is_preview(run.path):
+        model = _load_keras(_latest(RunFolder(run.path.absolute().parents[1])), custom_objects, compile=False)
+        previews.restore(model, run.path)
     else:
         model = _load_keras(run.path if run.path.is_file() else _latest(run), custom_objects)
     if isinstance(model.space, Table):
@@ -47,7 +51,9 @@ def load_sampler(path: str | Path, origin: str | None = None) -> Any:
     if origin is not None:
         if not model.takes_origin:
             raise InputError(f"{path} was trained on noise. Leave out --origin.")
-        model.origin = data.read_like(origin, model.origin_space, levels=model.reading.origin_levels).samples
+        model.origin = data.read_like(
+            origin, model.origin_space, levels=model.reading.origin_levels, background=model.reading.background
+        ).samples
     return model
 
 
@@ -58,7 +64,12 @@ def adjusted(model: Sampler, path: str | Path, options: SamplerOptions) -> Sampl
     model = model if options.truncation is None else model.truncated(options.truncation)
     if options.refine is None:
         return model
-    return refine(model, training_data(path, model, options.data).labelled(model.classes), options.refine)
+    refined = refine(model, training_data(path, model, options.data).labelled(model.classes), options.refine)
+    try:
+        progress.say(str(refined.gain))
+    except NotDownloadedError:
+        progress.say("Whether refining helps was not checked: the network for that could not be downloaded.")
+    return refined
 
 
 def identity(values: np.ndarray) -> str:
@@ -69,14 +80,18 @@ def identity(values: np.ndarray) -> str:
 def training_data(path: str | Path, model: Sampler, source: str | None = None) -> data.Dataset:
     """The data at `source`, read as the model's was. By default, what the run around `path` trained on."""
     if source is not None:
-        return data.read_like(source, model.space, levels=model.reading.levels)
+        return data.read_like(source, model.space, levels=model.reading.levels, background=model.reading.background)
     if (stored := StoredRun.around(path)) is None or stored.settings.data == IN_MEMORY:
         raise InputError(f"{path} does not record its training data. Give it with --data.")
     changed, missing = [], []
     for place in finding.places(path, "data"):
         try:
             dataset = data.read_like(
-                place, model.space, skip_bad=stored.settings.skip_bad, encoding=stored.settings.encoding
+                place,
+                model.space,
+                skip_bad=stored.settings.skip_bad,
+                encoding=stored.settings.encoding,
+                background=stored.settings.background,
             )
         except InputError as error:
             missing.append(f"The run trained on {place}. Say where that is now with --data.\n{error}")
@@ -111,8 +126,8 @@ def _latest(run: RunFolder) -> Path:
     return latest[0]
 
 
-def _load_keras(path: Path, custom_objects: dict[str, Any] | None) -> RatioGAN:
-    model = open_model(path, finding.KINDS, custom_objects)
+def _load_keras(path: Path, custom_objects: dict[str, Any] | None, compile: bool = True) -> RatioGAN:
+    model = open_model(path, finding.KINDS, custom_objects, compile)
     if not isinstance(model, RatioGAN):
         raise InputError(f"{path} holds a {type(model).__name__}, not a RatioGAN.")
     return model

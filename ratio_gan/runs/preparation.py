@@ -32,12 +32,21 @@ class Preparation:
     unused: list[str]
 
     @classmethod
-    def of(cls, request: Request, stored: StoredRun | None, device: Accelerator, has_begun: bool = False) -> Self:
+    def of(
+        cls,
+        request: Request,
+        stored: StoredRun | None,
+        device: Accelerator,
+        has_begun: bool = False,
+        compares_losses: bool = False,
+    ) -> Self:
         """`stored` is the configuration of the run to continue. One that `has_begun` no longer needs its parent."""
         asked = request.given
         parent = Parent.load(asked["init_from"], asked) if asked.get("init_from") and not has_begun else None
         given = {**_inherited(stored), **(parent.settings if parent else {}), **asked}
         dataset, origin = _read(Settings(**given), request)
+        if compares_losses and presets.is_small_photo(dataset.space):  # its discriminator judges whole images
+            given.setdefault("network", presets.BASE["network"])
         settings = resolve(given, dataset)
         if (dataset.table or (origin and origin.table)) and (settings.conditional or origin or settings.init_from):
             raise InputError(
@@ -96,7 +105,9 @@ def _read(settings: Settings, request: Request) -> tuple[data.Dataset, data.Data
     def read(name: str, **options: Any) -> data.Dataset:
         side = presets.PAPER_SIDE if settings.preset == "paper" else DEFAULT_SIDE
         source = request.source(name, getattr(settings, name))
-        dataset = data.read(source, skip_bad=settings.skip_bad, default_side=side, **options)
+        dataset = data.read(
+            source, skip_bad=settings.skip_bad, default_side=side, background=settings.background, **options
+        )
         progress.say("\n  ".join([f"{name.title()}: {dataset}", *dataset.decisions]))
         return in_bytes_if_signed(dataset)
 

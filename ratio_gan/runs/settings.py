@@ -7,7 +7,7 @@ import typing
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
-from ratio_gan import limits
+from ratio_gan import limits, published
 from ratio_gan.data.tables import TableReading
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.presets import BASE, NAMED
@@ -19,7 +19,7 @@ IN_MEMORY = "(given in Python)"  # stands for an array or a function among the s
 
 # These may change between two starts of one run, as long as what they lead to does not.
 FREE = (
-    *("steps", "run_dir", "data", "origin", "image_size", "space", "skip_bad", "encoding"),
+    *("steps", "run_dir", "data", "origin", "image_size", "space", "skip_bad", "encoding", "background"),
     *("features", "backbone", "strategy", "device", "jit_compile"),
 )
 # These may too, and each change is recorded.
@@ -29,17 +29,18 @@ STRATEGIES = ("auto", "mirrored", "multi_worker", "tpu")
 
 DATA_HELP = (
     "fashion-mini, ring, grid, spiral, tfds:NAME, a folder, a zip or tar archive, an .npy, .npz or IDX file, "
-    "or a table as CSV, Parquet or .xlsx."
+    "images in Parquet or in tar shards, or a table as CSV, Parquet or .xlsx."
 )
 FEATURES_HELP = "inception-v3, dinov2 or inception-2015, with :PATH for local weights, or keras:FILE for your own."
 ORIGIN_HELP = "The generator's inputs, for a model that was trained with --origin."
-MODEL_HELP = "A run folder, a .keras file or a SavedModel."
+MODEL_HELP = "A run folder, one of its previews, a .keras file or a SavedModel."
 REAL_HELP = "The real data, given as to train. By default, what the run trained on."
 TRUNCATION_HELP = "Scales the noise. Below 1, as at 0.7, samples are safer and less varied."
 SPACE_HELP = "What an array or a file holds. auto: what it looks like."
 ENCODING_HELP = "Of a text table, such as cp1252 or utf-16."
 AUDIT_STEPS_HELP = "The most updates of an audit's network. By default 200 for images, and else 1000."
 BACKBONE_HELP = "The frozen network for photos: resnet18, to download, or a file of it. Audits also take none."
+BACKGROUND_HELP = "A colour to lay transparent images over, as white or '#336699'. By default they keep their alpha."
 AUDIT_HELP = "Samples a side for an audit beside each score. 0: no audits."
 IMAGE_SIZE_HELP = "SIDE or HEIGHTxWIDTH to crop and resize to. By default their own, or 64 for mixed or large files."
 
@@ -95,6 +96,7 @@ class ReadingOptions(Options):
     image_size: str | None = setting(None, IMAGE_SIZE_HELP)
     space: str = setting("auto", SPACE_HELP, choices=KINDS)
     skip_bad: bool = setting(False, "Go on without the image files that cannot be read.")
+    background: str | None = setting(None, BACKGROUND_HELP)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -119,12 +121,12 @@ class SamplerOptions(Options):
     refine: int | None = setting(
         None, "Draw each sample from so many candidates, in proportion to 1/r.", at_least=1, at_most=limits.CANDIDATES
     )
-    data: str | None = setting(None, "For --refine. " + REAL_HELP, finds="data")
+    data: str | None = setting(None, "For --refine or --novel. " + REAL_HELP, finds="data")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.data and not self.refine:
-            raise InputError("--data is used only with --refine.")
+        if self.data and not (self.refine or getattr(self, "novel", False)):
+            raise InputError("--data is used only with --refine, and by sample with --novel.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -148,7 +150,9 @@ class Shared(TableOptions, ReadingOptions):
         False, "Learn the data's classes, such as its subfolders, so that sample takes --label."
     )
     init_from: str | None = setting(
-        None, "A run or a .keras file of one, to fine-tune. It sets networks and image size.", finds="model"
+        None,
+        "A run, or a checkpoint, preview or SavedModel of one, to fine-tune. It sets networks and image size.",
+        finds="model",
     )
     preset: str = setting("default", "The source of every setting not given.", choices=tuple(NAMED))
     steps: int = setting(
@@ -182,7 +186,7 @@ class Shared(TableOptions, ReadingOptions):
         BASE["network"],
         "dcgan (the paper's), resnet, projected, dense (for numbers), chain (for tables) or a plugin's.",
     )
-    backbone: str = setting("resnet18", BACKBONE_HELP, finds="backbone")
+    backbone: str = setting(published.BACKBONE.name, BACKBONE_HELP, finds="backbone")
     width: int = setting(
         BASE["width"], "Channels next to the image, or units in a dense layer.", at_least=1, at_most=limits.WIDTH
     )
@@ -215,7 +219,7 @@ class Shared(TableOptions, ReadingOptions):
         None, "Compile the step with XLA, or with --nojit_compile do not. By default, on one GPU and under JAX."
     )
 
-    features: str = setting("inception-v3", FEATURES_HELP, finds="features")
+    features: str = setting(published.INCEPTION.name, FEATURES_HELP, finds="features")
     eval_samples: int = setting(1000, "Samples a side for each score. 0: no scores.", at_least=0, at_most=limits.COUNT)
     eval_every: int = setting(BASE["eval_every"], "Steps between scores. The last step is always scored.", at_least=1)
     audit_samples: int = setting(0, AUDIT_HELP, at_least=0, at_most=limits.COUNT)

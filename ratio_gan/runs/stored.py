@@ -14,7 +14,7 @@ from ratio_gan.storage.folder import RunFolder
 
 _INPUTS = ("data", "origin", "classes", "parent", "features")
 _ADDED_IN_VERSION_2 = ("space", "device", "relativistic", "backbone", "discriminator_rate")
-_ADDED_IN_VERSION_3 = ("jit_compile", "likelihood_weight", "encoding", "categorical", "exclude")
+_ADDED_IN_VERSION_3 = ("jit_compile", "likelihood_weight", "encoding", "categorical", "exclude", "background")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +91,8 @@ def _from_version_1(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(config: dict[str, Any]) -> dict[str, Any]:
-    later = {name: getattr(Settings, name) for name in _ADDED_IN_VERSION_3}
+    """It laid every transparent image over white."""
+    later = {name: getattr(Settings, name) for name in _ADDED_IN_VERSION_3} | {"background": "white"}
     unused = sorted({*config["unused"], "likelihood_weight"})
     return config | {"settings": config["settings"] | later, "unused": unused, "working_folder": None}
 

@@ -43,7 +43,9 @@ def sweep(**settings: Any) -> dict[str, Outcome]:
     earlier = [stored for run in folder.runs() if (stored := StoredRun.read(run))]
     longest = max(earlier, key=lambda stored: stored.settings.steps, default=None)
     with devices.chosen(asked) as replicas:
-        found = Preparation.of(request.with_flags({**shared, "run_dir": ""}), longest, replicas.accelerator)
+        found = Preparation.of(
+            request.with_flags({**shared, "run_dir": ""}), longest, replicas.accelerator, compares_losses=True
+        )
         runs = _shard(plan(asked, found.settings.penalty_weight), asked.shard)
         jobs_asked = asked.jobs or (_default_jobs(asked, request, found) if replicas.accelerator.kind == "cpu" else 1)
     if longest:
@@ -52,9 +54,11 @@ def sweep(**settings: Any) -> dict[str, Outcome]:
             raise InputError(f"The runs in {folder.path} have {steps:,} steps. Give at least that, or a new folder.")
     fixed = [name for name in names if name not in FREE or name == "features"]
     _claim(folder, {f"--{name}": shared.get(name) for name in fixed} | {"--equal": asked.equal})
-    if longest:  # a new run of an old sweep must not take a later release's preset
-        today = resolve({**shared, "run_dir": ""}, found.dataset)
-        shared |= {name: kept for name in fixed if (kept := getattr(found.settings, name)) != getattr(today, name)}
+    # Its runs must not take the preset of `train` where that differs, as a later release's may.
+    alone = resolve({**shared, "run_dir": ""}, found.dataset)
+    shared |= {
+        name: kept for name in (*fixed, "background") if (kept := getattr(found.settings, name)) != getattr(alone, name)
+    }
     eval_every = longest.settings.eval_every if longest else _scoring_interval(found.settings)
     shared = {"eval_every": eval_every, **shared, "steps": found.settings.steps, "precision": found.settings.precision}
 
@@ -111,7 +115,7 @@ def plan(asked: SweepSettings, default_weight: float) -> dict[str, dict[str, Any
 
 def _train(request: Request) -> Outcome:
     try:
-        return Outcome(training.carry_out(request, needs_scores=True).step)
+        return Outcome(training.carry_out(request, in_sweep=True).step)
     except DivergedError as error:
         print(f"Diverged at step {error.step:,}. The sweep goes on.")
         return Outcome(error.step, diverged=True)

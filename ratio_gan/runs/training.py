@@ -13,12 +13,13 @@ from typing import Any
 import keras
 
 import ratio_gan
-from ratio_gan import backend, callbacks, data, limits, losses, marks, progress, storage
+from ratio_gan import backend, callbacks, data, limits, losses, marks, presets, progress, storage
+from ratio_gan.audits.copying import Originals
 from ratio_gan.audits.critic import Critic
 from ratio_gan.backend.common import check_divisible
 from ratio_gan.callbacks.checkpoint import require_one_step
 from ratio_gan.data.sources import in_bytes_if_signed
-from ratio_gan.errors import InputError, NotDownloadedError, RatioGANWarning
+from ratio_gan.errors import CopyingWarning, InputError, NotDownloadedError, RatioGANWarning
 from ratio_gan.model import RatioGAN
 from ratio_gan.runs import animation, curves, devices, loading, tables
 from ratio_gan.runs.building import build
@@ -27,10 +28,12 @@ from ratio_gan.runs.preparation import Preparation
 from ratio_gan.runs.request import Request
 from ratio_gan.runs.settings import CHANGEABLE, FREE, Settings
 from ratio_gan.runs.stored import StoredRun
-from ratio_gan.spaces import Table
+from ratio_gan.spaces import Pixels, Table
 from ratio_gan.storage.checkpoints import Checkpoints
 from ratio_gan.storage.destinations import Destination
 from ratio_gan.storage.folder import RunFolder, locked, refuse_changes
+
+_CHECKED_FOR_COPIES = 500
 
 
 def train(**settings: Any) -> Any:
@@ -44,8 +47,8 @@ def train(**settings: Any) -> Any:
     return loading.load(settings["run_dir"]) if isinstance(gan.space, Table) and gan.replicas.is_chief else gan
 
 
-def carry_out(request: Request, needs_scores: bool = False) -> RatioGAN:
-    """Unless it `needs_scores`, a run that resumes offline goes on without the measures that it cannot take."""
+def carry_out(request: Request, in_sweep: bool = False) -> RatioGAN:
+    """A run `in_sweep` is there for its scores: it never goes on without them, and keeps no generators of previews."""
     asked = Settings(**request.given)
     with devices.chosen(asked) as replicas:
         run = RunFolder(asked.run_dir)
@@ -61,10 +64,10 @@ def carry_out(request: Request, needs_scores: bool = False) -> RatioGAN:
                 replicas = backend.Replicas()
         check_divisible([found.settings.batch_size], replicas.count)
         with locked(run.path) if replicas.is_chief else contextlib.nullcontext():
-            return _train_in(run, request, found, replicas, needs_scores)
+            return _train_in(run, request, found, replicas, in_sweep)
 
 
-def _train_in(run: RunFolder, request: Request, found: Preparation, replicas: Any, needs_scores: bool) -> RatioGAN:
+def _train_in(run: RunFolder, request: Request, found: Preparation, replicas: Any, in_sweep: bool) -> RatioGAN:
     settings, stored, store = found.settings, StoredRun.read(run), Checkpoints(run.checkpoints)
     settings = dataclasses.replace(settings, loss=str(losses.choose(settings.loss, settings.omega, settings.rho)))
     checkpoint, record = store.latest() or (None, {"step": -1})
@@ -78,7 +81,7 @@ def _train_in(run: RunFolder, request: Request, found: Preparation, replicas: An
     real = dataset.labelled(gan.classes)
     batches = data.batches(real, settings.batch_size, settings.seed, mirror=settings.mirror)
 
-    may_go_without = bool(stored and checkpoint) and not needs_scores
+    may_go_without = bool(stored and checkpoint) and not in_sweep
     quality: callbacks.Quality | callbacks.TableQuality | None = None
     audit, features = None, stored and stored.inputs["features"]
     if dataset.table:
@@ -92,7 +95,7 @@ def _train_in(run: RunFolder, request: Request, found: Preparation, replicas: An
     if count := settings.audit_samples:
         with _if_downloaded("audits", may_go_without):
             critic = Critic(count, settings.audit_steps, backbone=settings.backbone)
-            critic.load_parts(gan.space)
+            critic.chosen(gan.space)
             audit = callbacks.Audit(real, critic, settings.eval_every)
     inputs = {**found.inputs, "features": features}
     refuse_changes(run.path, stored.inputs if stored else {}, inputs)
@@ -104,7 +107,9 @@ def _train_in(run: RunFolder, request: Request, found: Preparation, replicas: An
     progress.say(describe(settings, gan, found.unused))
     publish = functools.partial(_publish, run, gan, dataset)
     with _publishing_if_stopped(run, gan, publish) if replicas.is_chief else contextlib.nullcontext():
-        _fit(gan, batches, settings, quality, audit, publish)
+        _fit(gan, batches, settings, quality, audit, publish, keeps_previews=not in_sweep)
+        if replicas.is_chief and isinstance(gan.space, Pixels) and len(dataset.samples) < presets.FEW_IMAGES:
+            _check_for_copies(gan, dataset)
     return gan
 
 
@@ -126,6 +131,7 @@ def _fit(
     quality: callbacks.Quality | callbacks.TableQuality | None,
     audit: callbacks.Audit | None,
     publish: Callable[[], None],
+    keeps_previews: bool,
 ) -> None:
     real, measures = batches.all.plain, [one for one in (quality, audit) if one]
     ranking: dict[str, Any] = {"rank": quality.rank} if isinstance(quality, callbacks.TableQuality) else {}
@@ -138,13 +144,22 @@ def _fit(
         callbacks=[
             *measures,
             callbacks.LikelihoodRatio(real),
-            callbacks.Previews(settings.run_dir, real, settings.preview_every),
+            callbacks.Previews(settings.run_dir, real, settings.preview_every, keep=keeps_previews),
             callbacks.Log(settings.run_dir),
             callbacks.Checkpoint(settings.run_dir, settings.checkpoint_every, **ranking),
             Progress(settings.steps, quality if isinstance(quality, callbacks.Quality) else None),
             _Publish(publish),
         ],
     )
+
+
+def _check_for_copies(gan: RatioGAN, dataset: data.Dataset) -> None:
+    matches = Originals(dataset.samples, gan.space).match(gan.stored(gan.inputs(_CHECKED_FOR_COPIES, 0)))
+    if matches.is_copying:
+        advice = "An audit shows them, and sample --novel leaves them out."
+        warnings.warn(f"{matches} {advice}", CopyingWarning, stacklevel=2)
+    else:
+        progress.say(str(matches))
 
 
 class _Publish(keras.callbacks.Callback):

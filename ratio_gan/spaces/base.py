@@ -84,7 +84,10 @@ class Space:
 
 @dataclasses.dataclass(frozen=True)
 class Pixels(Space):
-    """Images of (height, width[, channels]). Integers run from 0 to 255, and floats from `low`, 0 or −1, to 1."""
+    """Images of (height, width[, channels]). Integers run from 0 to 255, and floats from `low`, 0 or −1, to 1.
+
+    Four channels are RGBA as a PNG has it, with colours that are not multiplied by alpha.
+    """
 
     low: int = 0
     shown, item_bytes = 64, 1
@@ -120,7 +123,8 @@ class Pixels(Space):
         return pictures.grid(self.stored(values), columns)
 
     def describe(self) -> str:
-        return f"{'colour' if self.shape[2:] > (1,) else 'grey'} images of {self.shape[0]}×{self.shape[1]} px"
+        kind = "colour" if self.shape[2:] > (1,) else "grey"
+        return f"{kind} images of {self.shape[0]}×{self.shape[1]} px" + " with transparency" * (self.shape[2:] == (4,))
 
     def _check_span(self, values: np.ndarray, low: float, high: float) -> None:
         black, white = (0, 255) if values.dtype.kind in "iu" else (self.low, 1)
@@ -194,8 +198,8 @@ def of(values: np.ndarray, kind: str = "auto") -> Space:
         return Numbers.around(shape, rows.mean(0, np.float64), rows.std(0, np.float64))
     if len(shape) not in (2, 3) or (len(shape) == 3 and shape[2] > _MOST_CHANNELS):
         raise InputError(
-            f"An array of shape {values.shape} is not images (count, height, width[, channels]) with 1 or 3 channels "
-            "last. Move the channels, or say that it is numbers with --space or space=."
+            f"An array of shape {values.shape} is not images (count, height, width[, channels]) with 1, 3 or 4 "
+            "channels last. Move the channels, or say that it is numbers with --space or space=."
         )
     space = Pixels((*shape, 1)[:3], -1 if low < 0 else 0)
     space._check_span(values, low, high)

@@ -6,7 +6,7 @@ import importlib.util
 import io
 import json
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from ratio_gan.errors import InputError, unknown
 from ratio_gan.storage import table_exports
 from ratio_gan.storage.destinations import Destination
 
+ONNX_OUTPUT = "samples"
+
 if keras.backend.backend() == "jax":
     with contextlib.suppress(RuntimeError):  # the user has already started TensorFlow
         tf.config.set_visible_devices([], "GPU")  # which is JAX's
@@ -36,7 +38,7 @@ class _Module(tf.Module):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        call = _from_jax(model) if keras.backend.backend() == "jax" else _from_copies(model)
+        copies, call = _detached(model)
         classes, self._is_table = model.classes, isinstance(model.space, spaces.Table)
         count, seed, label = (tf.TensorSpec((), "int32", name) for name in ("count", "seed", "label"))
         offset, origin_offset = (getattr(space, "offset", None) for space in (model.space, model.origin_space))
@@ -80,9 +82,12 @@ class _Module(tf.Module):
         if not model.takes_origin:
             self.latent, self.sample = _function(latent, count, seed), _function(sample, count, seed)
         self.weights = list(self.generate.get_concrete_function().variables)
+        self.generator_weights = [copies.get(id(weight), weight) for _, weight in model.generator_weights]
         self.format_version = tf.Variable(formats.EXPORT, trainable=False)
         facts = {"space": model.space.get_config(), "origin": model.origin_space and model.origin_space.get_config()}
         facts |= {"step": model.step, "reading": dataclasses.asdict(model.reading)}
+        facts |= {"architecture": model.architecture and dict(model.architecture)}
+        facts |= {"paths": [path for path, _ in model.generator_weights]}
         self.facts = tf.Variable(json.dumps(facts), trainable=False)
 
     def endpoints(self) -> dict[str, Any]:
@@ -94,32 +99,32 @@ def _function(function: Callable[..., Any], *signature: tf.TensorSpec) -> Any:
     return tf.function(function, input_signature=signature, autograph=False)
 
 
-def _from_copies(model: Any) -> Callable[[Any], tf.Tensor]:
-    """`model.encoded` on plain copies of its variables. Those of a TPU's strategy could not be saved."""
+def _detached(model: Any) -> tuple[dict[int, tf.Variable], Callable[[Any], tf.Tensor]]:
+    """Plain copies of the variables, by the id of each, and `model.encoded` on those. A TPU's could not be saved."""
+    variables = model.sampling_variables
 
     def copied(variable: keras.Variable) -> tf.Variable:
         with tf.device("CPU"):
             return tf.Variable(variable.numpy(), trainable=False, name=variable.name)
 
     with ThreadPoolExecutor(1) as apart:  # another thread is outside any strategy's scope
-        copies = list(zip(model.sampling_variables, apart.map(copied, model.sampling_variables), strict=True))
+        copies = dict(zip(map(id, variables), apart.map(copied, variables), strict=True))
 
-    def call(latent: Any) -> tf.Tensor:
-        with frozen((variable, copy.value()) for variable, copy in copies):
+    def encoded(values: list[Any], latent: Any) -> Any:
+        with frozen(zip(variables, values, strict=True)):
             return model.encoded(latent)
 
-    return call
+    call: Callable[..., Any] = encoded
+    if keras.backend.backend() == "jax":
+        from jax.experimental import jax2tf
 
-
-def _from_jax(model: Any) -> Any:
-    from jax.experimental import jax2tf
-
-    return jax2tf.convert(
-        model.encoded,
-        polymorphic_shapes=["(batch, ...)"],
-        with_gradient=False,
-        native_serialization_platforms=("cpu", "cuda", "tpu"),
-    )
+        call = jax2tf.convert(
+            encoded,
+            polymorphic_shapes=[None, "(batch, ...)"],
+            with_gradient=False,
+            native_serialization_platforms=("cpu", "cuda", "tpu"),
+        )
+    return copies, lambda latent: call([copies[id(variable)].value() for variable in variables], latent)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,6 +139,8 @@ class Opened:
     step: int | None
     reading: Reading
     version: int
+    architecture: dict[str, Any] | None = None
+    generator_weights: Sequence[tuple[str, Any]] = ()
 
 
 def read(folder: Path) -> Opened:
@@ -155,7 +162,19 @@ def read(folder: Path) -> Opened:
     facts = json.loads(module.facts.numpy())
     origin = facts["origin"] and spaces.from_config(facts["origin"])
     space, reading = spaces.from_config(facts["space"]), Reading(**facts["reading"]) if version > 2 else Reading()
-    return Opened(module, space, latent_shape, origin, classes, facts["step"], reading, version)
+    weights = list(zip(facts.get("paths", ()), getattr(module, "generator_weights", ()), strict=True))
+    return Opened(
+        module,
+        space,
+        latent_shape,
+        origin,
+        classes,
+        facts["step"],
+        reading,
+        version,
+        facts.get("architecture"),
+        weights,
+    )
 
 
 def destination(path: str | Path, format: str | None, overwrite: bool, inputs: Iterable[Any] = ()) -> Destination:
@@ -179,8 +198,13 @@ def write(model: Any, out: Destination) -> None:
         raise InputError("A table's generator is exported only as a SavedModel, which can hold its text and its rules.")
     if _format(out.path) == "litert" and any(getattr(one, "offset", None) for one in (model.space, model.origin_space)):
         raise InputError("These samples need float64, which LiteRT lacks. Export a SavedModel or an .onnx file.")
+    module = _Module(model)
+    graph = module.generate.get_concrete_function().graph.as_graph_def()
+    is_opaque = any(node.op == "XlaCallModule" for function in graph.library.function for node in function.node_def)
+    if is_opaque and _format(out.path) != "saved_model":
+        raise InputError("A SavedModel that JAX wrote cannot be converted. Give its run folder or .keras file.")
     with out.writing() as draft:
-        _WRITERS[_format(out.path)](_Module(model), draft)
+        _WRITERS[_format(out.path)](module, draft)
 
 
 def _format(path: Path) -> str:
@@ -200,6 +224,10 @@ def _write_onnx(module: _Module, path: Path) -> None:
     import tf2onnx
 
     model, _ = tf2onnx.convert.from_function(module.generate, module.generate.input_signature, opset=17)
+    [output] = model.graph.output
+    for node in model.graph.node:
+        node.output[:] = [ONNX_OUTPUT if name == output.name else name for name in node.output]
+    output.name = ONNX_OUTPUT
     model.model_version, model.producer_version = formats.EXPORT, marks.SIGNATURE.decode()
     if hasattr(module, "classes"):
         names = [name.decode() for name in module.classes()["names"].numpy()]

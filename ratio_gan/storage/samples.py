@@ -65,7 +65,7 @@ def write(
     with out.writing() as draft:
         if out.kind:
             for index, image in enumerate(itertools.chain.from_iterable(parts)):
-                name = names[index] if names else str(index).zfill(marks.SAMPLE_DIGITS)
+                name = names[index] if names else numbered(index)
                 (draft / f"{name}.png").write_bytes(pictures.png(space.picture(image[None]), marks.SAMPLE))
         elif out.path.suffix == ".npy":
             _write_array(parts, count, draft)
@@ -75,6 +75,10 @@ def write(
             draft.write_bytes(pictures.gif(frames, _FRAME_SECONDS))
         else:
             draft.write_bytes(pictures.png(space.picture(joined(parts, count), columns=columns)))
+
+
+def numbered(index: int) -> str:
+    return str(index).zfill(marks.SAMPLE_DIGITS)
 
 
 def write_rows(frames: Callable[..., Iterable[Frame]], space: Table, out: Destination) -> None:

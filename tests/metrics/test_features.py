@@ -9,6 +9,7 @@ import safetensors.numpy
 import tensorflow as tf
 
 import ratio_gan as rg
+from ratio_gan import published
 from ratio_gan.metrics import features, inception
 from tests.helpers import pooled, python
 from tests.server import serving
@@ -30,7 +31,7 @@ def test_inception_v3_equals_timm_s_at_any_batch_size_and_policy(name, policy):
 
 
 def test_the_network_of_2015_equals_pytorch_fid_s_on_the_same_weights():
-    weights = safetensors.numpy.load_file(features.PUBLISHED["inception-v3"].download())
+    weights = safetensors.numpy.load_file(published.INCEPTION.download())
     found = inception.inception_v3(weights, of_2015=True)(
         inception.preprocess(REFERENCE["images"][:2] / np.float32(255))
     )
@@ -45,7 +46,7 @@ def test_dinov2_equals_that_of_transformers():
 
 
 def test_local_weights():
-    path = features.PUBLISHED["inception-v3"].download()
+    path = published.INCEPTION.download()
     assert rg.metrics.feature_network(f"inception-v3:{path}").name == "inception-v3"
     Path("page.safetensors").write_text("<html>")
     with pytest.raises(ValueError, match=r"is not the model\.safetensors"):

@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras import layers
 
 import ratio_gan as rg
+from ratio_gan.audits.critic import ByNetwork
 from ratio_gan.errors import InputError
 from ratio_gan.storage.logs import read_rows
 from tests.helpers import IMAGES, ROOT, pooled, small_gan, state, unpack_release
@@ -140,6 +141,7 @@ def test_a_frozen_part_of_a_critic_or_an_estimator_keeps_its_weights():
     top, bottom = random.randn(500, 1) + 2, random.randn(500, 1)
     critic = rg.Critic(500, 200, network=network, learning_rate=0.05)
     rg.RatioEstimator(network=network, folds=2, max_steps=600).fit(top, bottom).save("estimator")
-    for fitted in (critic.fit(critic.pool(bottom, top)).network, keras.models.load_model("estimator/network.keras")):
+    pool = critic.pool(bottom, top)
+    for fitted in (ByNetwork(critic, pool.space).fit(pool).network, keras.models.load_model("estimator/network.keras")):
         frozen = [weight.numpy() for weight in fitted.non_trainable_weights if tuple(weight.shape) == (1, 3)]
         assert len(frozen) == 2 and all(np.array_equal(one, pretrained.get_weights()[0]) for one in frozen)

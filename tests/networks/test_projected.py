@@ -9,6 +9,7 @@ import pytest
 from keras import layers, ops
 
 import ratio_gan as rg
+from ratio_gan import published
 from ratio_gan.errors import InputError
 from ratio_gan.networks import backbone, staged
 from ratio_gan.networks.doubling import Doubling
@@ -109,7 +110,7 @@ def test_without_the_weights_a_run_names_both_remedies_and_a_file_serves(tmp_pat
     assert "--backbone FILE" in said and "--network resnet" in said and said.endswith("\n2\n")
     assert not list(Path("run").glob("[!.]*"))
 
-    named, local = small()[1], small(backbone=backbone.RESNET_18.download())[1]
+    named, local = small()[1], small(backbone=published.BACKBONE.download())[1]
     assert all(map(np.array_equal, named.get_weights(), local.get_weights()))
     Path("page.safetensors").write_text("<html>")
     for path, message in (("page.safetensors", "is not the model"), ("resnet50", "there is none")):

@@ -4,7 +4,6 @@ import cProfile
 import csv
 import dataclasses
 import itertools
-import os
 import pstats
 import shutil
 from pathlib import Path
@@ -14,13 +13,13 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
-from selenium import webdriver
 
 from ratio_gan.reports import chart, comparisons, studentized
 from ratio_gan.reports.table import Sheet
 from ratio_gan.runs.settings import Settings
 from ratio_gan.storage.folder import Outcome, RunFolder
 from ratio_gan.storage.logs import append_row
+from tests.browser import chromium
 
 MARKUP = "=<img src=x onerror=alert(1)> | $a_b$ & \\input{x}"
 
@@ -182,12 +181,7 @@ def test_the_page_in_a_browser(study, cli):
     cli("report --sweep_dir study")
     shutil.move("study/report/report.html", "alone.html")
     shutil.rmtree("study")
-    options = webdriver.ChromeOptions()
-    flags = "headless disable-gpu disable-quic disable-background-networking disable-component-update disable-sync"
-    for flag in [*flags.split(), "host-resolver-rules=MAP * ~NOTFOUND", *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+    with chromium() as browser:
         browser.set_window_size(500, 800)
         browser.get(Path("alone.html").absolute().as_uri())
 

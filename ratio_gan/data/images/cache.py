@@ -26,6 +26,7 @@ from ratio_gan.data.levels import Levels
 from ratio_gan.errors import InputError
 
 _MOST_THREADS = 8
+_LEAST_TRANSPARENT = 0.05  # of the images. Fewer are strays among opaque ones
 _CHUNK_FILES, _CHUNK_BYTES = 128, 1 << 22
 
 
@@ -70,20 +71,32 @@ class _SizesDifferError(Exception):
     pass
 
 
-def prepare(collection: Collection, size: Size | None, fallback: Size, fixed: Levels | None = None) -> Dataset:
+class _StrayTransparencyError(Exception):
+    pass
+
+
+def prepare(
+    collection: Collection,
+    size: Size | None,
+    fallback: Size,
+    fixed: Levels | None = None,
+    background: str | None = None,
+) -> Dataset:
     """The images in order of name.
 
     Without a `size`, small images of one size keep it and others get `fallback`. `fixed` replaces the levels found.
     """
     digest = collection.digest()
-    key = hashlib.sha256(f"{digest} centre crop {size or ('own', fallback)}".encode()).hexdigest()[:32]
+    key = hashlib.sha256(f"{digest} centre crop {size or ('own', fallback)} {background}".encode()).hexdigest()[:32]
     home = files.cache_folder(f"images-v{formats.IMAGE_CACHE}") / key
 
-    def write(draft: Path, used: Levels) -> Levels:
+    def write(draft: Path, used: Levels, size: Size | None = size, background: str | None = background) -> Levels:
         try:
-            return _write(collection, size, used, draft)
+            return _write(collection, size, used, background, draft)
         except _SizesDifferError:
-            return _write(collection, fallback, used, draft)
+            return write(draft, used, fallback, background)
+        except _StrayTransparencyError:
+            return write(draft, used, size, "white")
 
     def fill(folder: Path, used: Levels | None) -> None:
         shutil.rmtree(folder, ignore_errors=True)
@@ -130,7 +143,7 @@ def _open(folder: Path, collection: Collection) -> Dataset:
     return Dataset(np.load(folder / "pixels.npy", mmap_mode="r"), labels, kind="pixels", **facts)
 
 
-def _write(collection: Collection, size: Size | None, used: Levels, folder: Path) -> Levels:
+def _write(collection: Collection, size: Size | None, used: Levels, background: str | None, folder: Path) -> Levels:
     """Returns the span of the values at each depth."""
     notes: collections.Counter[str] = collections.Counter()
     sizes: collections.Counter[Size] = collections.Counter()
@@ -140,7 +153,7 @@ def _write(collection: Collection, size: Size | None, used: Levels, folder: Path
     # Names are sorted on disk, by SQLite, so that memory does not grow with their number.
     with contextlib.closing(sqlite3.connect("")) as index, (folder / "unsorted").open("w+b") as unsorted:
         index.execute("CREATE TABLE images (name, grouping)")
-        for entry, image in _decode_all(collection.entries(), size, used):
+        for entry, image in _decode_all(collection.entries(), size, used, background or decoding.NO_BACKGROUND):
             if isinstance(image, str):
                 skipped[entry.name] = image
                 continue
@@ -149,12 +162,15 @@ def _write(collection: Collection, size: Size | None, used: Levels, folder: Path
                 raise _SizesDifferError
             notes.update(image.conversions)
             levels.widen(spans, *image.span)
-            grey = grey and bool((image.pixels == image.pixels[..., :1]).all())
+            grey = grey and bool((image.pixels[..., 1:3] == image.pixels[..., :1]).all())
             unsorted.write(image.pixels.tobytes())
             name = unicodedata.normalize("NFC", entry.name).encode(errors="surrogateescape")
             index.execute("INSERT INTO images VALUES (?, ?)", (name, groups.setdefault(entry.group, len(groups))))
 
-        shape = (sizes.total(), *(size or next(iter(sizes), (0, 0))), 1 if grey else 3)
+        if background is None and 0 < notes[decoding.KEPT] < _LEAST_TRANSPARENT * sizes.total():
+            raise _StrayTransparencyError
+        channels = 4 if notes[decoding.KEPT] else 1 if grey else 3
+        shape = (sizes.total(), *(size or next(iter(sizes), (0, 0))), channels)
         _copy_in_order(unsorted, index.execute("SELECT rowid - 1 FROM images ORDER BY name"), shape, folder)
         classes = collection.classes(list(groups))
         if classes.names:
@@ -181,21 +197,27 @@ def _write(collection: Collection, size: Size | None, used: Levels, folder: Path
 
 
 def _copy_in_order(unsorted: BinaryIO, rows: Iterable[tuple[int]], shape: tuple[int, ...], folder: Path) -> None:
-    length = shape[1] * shape[2] * 3
+    length = shape[1] * shape[2] * 4
     # Plain writes report a full disk. A writable memory map would crash instead.
     with (folder / "pixels.npy").open("wb") as stream:
         np.lib.format.write_array_header_1_0(stream, {"descr": "|u1", "fortran_order": False, "shape": shape})
         for (row,) in rows:
             unsorted.seek(row * length)
-            stream.write(unsorted.read(length)[:: 3 // shape[3]])
+            stream.write(np.frombuffer(unsorted.read(length), np.uint8).reshape(-1, 4)[:, : shape[3]].tobytes())
 
 
-def _decode_all(entries: Iterator[Entry], size: Size | None, used: Levels) -> Iterator[tuple[Entry, Decoded | str]]:
+def _decode_all(
+    entries: Iterator[Entry], size: Size | None, used: Levels, background: str
+) -> Iterator[tuple[Entry, Decoded | str]]:
     """Each entry with its pixels or the reason it has none, decoded in parallel with little held at once."""
 
     def decode(entry: Entry) -> Decoded | str:
         try:
-            return entry.content if isinstance(entry.content, str) else decoding.decode(entry.content, size, used)
+            return (
+                entry.content
+                if isinstance(entry.content, str)
+                else decoding.decode(entry.content, size, used, background)
+            )
         except InputError as error:
             return str(error)
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, ImageColor, ImageOps, PngImagePlugin
 
 from ratio_gan import limits
 from ratio_gan.data.levels import Levels, to_8_bits
@@ -21,7 +21,7 @@ type Size = tuple[int, int]  # height, width
 
 MAX_SIDE = 1024
 MAX_OWN_SIDE = 128
-BACKGROUND = "white"
+NO_BACKGROUND, KEPT = "none", "transparency kept"
 # Pillow has other readers, and some of them start outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "PPM", "JPEG2000")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1")
@@ -63,12 +63,22 @@ def own_limits() -> Iterator[None]:
         Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK = before
 
 
-def decode(content: bytes, size: Size | None, levels: Levels) -> Decoded:
-    """RGB pixels at `size`, or a small image's own. Raises InputError with the reason if there are none."""
+def check_background(background: str | None) -> None:
+    try:
+        if background not in (None, NO_BACKGROUND) and len(ImageColor.getrgb(str(background))) > 3:
+            raise ValueError
+    except ValueError:
+        raise InputError(
+            f"--background takes an opaque colour, as white or '#336699', or none, not {background!r}."
+        ) from None
+
+
+def decode(content: bytes, size: Size | None, levels: Levels, background: str = NO_BACKGROUND) -> Decoded:
+    """RGBA pixels at `size`, or a small image's own. Raises InputError with the reason if there are none."""
     if not content:
         raise InputError("the file is empty")
     try:
-        return _decode(content, size, levels)
+        return _decode(content, size, levels, background)
     except Image.DecompressionBombError:
         raise InputError(f"more than the limit of {limits.PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
@@ -90,7 +100,7 @@ def _opened(content: bytes) -> Image.Image:
     return pillow_heif.HeifImageFile(io.BytesIO(content))
 
 
-def _decode(content: bytes, size: Size | None, levels: Levels) -> Decoded:
+def _decode(content: bytes, size: Size | None, levels: Levels, background: str) -> Decoded:
     image = _opened(content)
     if image.width * image.height > limits.PIXELS:
         raise Image.DecompressionBombError
@@ -115,16 +125,22 @@ def _decode(content: bytes, size: Size | None, levels: Levels) -> Decoded:
     if span[0] != "8-bit":
         conversions.append(f"{span[0]} to 8 bits")
     if image.has_transparency_data:
-        conversions.append(f"transparency over {BACKGROUND}")
-        image = Image.alpha_composite(Image.new("RGBA", image.size, BACKGROUND), image.convert("RGBA")).convert("RGB")
-    if image.mode not in ("RGB", "L"):
+        image = image.convert("RGBA")
+        if background != NO_BACKGROUND:
+            conversions.append(f"transparency over {background}")
+            image = Image.alpha_composite(Image.new("RGBA", image.size, background), image).convert("RGB")
+    if image.mode not in ("RGB", "RGBA", "L"):
         conversions.append(f"{ {'P': 'palette', '1': 'one-bit'}.get(image.mode, image.mode) } to RGB")
         image = image if image.mode == "CMYK" else image.convert("RGB")
     image = crop_and_resize(image, size) if size else image
     if profile and (transform := _to_srgb(profile, image.mode)):
         conversions.append("colour profile to sRGB")
         image = transform.apply(image)
-    return Decoded(np.asarray(image.convert("RGB")), (height, width), conversions, span)
+    pixels = np.array(image.convert("RGBA"))
+    if image.mode == "RGBA" and pixels[..., 3].min() < 255:
+        conversions.append(KEPT)
+        pixels[pixels[..., 3] == 0] = 0  # editors leave anything there
+    return Decoded(pixels, (height, width), conversions, span)
 
 
 def _low_bytes(image: Any, content: bytes) -> np.ndarray | None:
@@ -174,6 +190,8 @@ def _alpha(image: Image.Image) -> Image.Image:
 @functools.lru_cache(maxsize=16)
 def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
-        return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+        return ImageCms.buildTransform(
+            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGBA" if mode == "RGBA" else "RGB"
+        )
     except ImageCms.PyCMSError:  # viewers too take a broken profile for sRGB
         return None

@@ -1,6 +1,7 @@
 """Image files with paths, as a folder holds them."""
 
 import collections
+import dataclasses
 import errno
 import functools
 import hashlib
@@ -13,8 +14,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ratio_gan import files, formats, marks
 from ratio_gan.data import labels
@@ -29,17 +28,22 @@ IMAGE_ENDINGS = frozenset(
 )
 OWN_OUTPUT, OWN_SAMPLES = "ratio_gan's own output", "ratio_gan's own samples"
 _LABEL_FILE = "dataset.json"
-_RECORDS = (_LABEL_FILE, *marks.WITH_PICTURES)
+_METADATA = ("metadata.csv", "metadata.jsonl")
+_RECORDS = (_LABEL_FILE, *_METADATA, *marks.WITH_PICTURES)
 _SETTLED_NS = 2 * 10**9
 
 
 class Member(NamedTuple):
-    """A file. A link or a folder that cannot be followed has the reason as its `fault`."""
+    """A file. A link or a folder that cannot be followed has the reason as its `fault`.
+
+    `label` is that of a file beside it in a WebDataset.
+    """
 
     name: str
     size: int
     read: Callable[[], bytes]
     fault: str | None = None
+    label: str = ""
 
 
 def is_record(name: str) -> bool:
@@ -48,7 +52,9 @@ def is_record(name: str) -> bool:
 
 
 class FileTree(Collection):
-    """Files with paths, whose folders name the classes unless a StyleGAN dataset.json does.
+    """Files with paths, and their classes: those of a StyleGAN dataset.json, or else the folders, or else other labels.
+
+    An entry's group is its folder and its label, with a null character between them.
 
     Attributes:
         takes_samples: Whether single images that the program generated count as data. Its pictures never do.
@@ -59,6 +65,7 @@ class FileTree(Collection):
         self.takes_samples = False
         self._own: dict[str, marks.FolderKind] = {}
         self._labels: dict[str, dict[str, str]] = {}  # by folder, and then by a file's path within it
+        self._label_source = "the files beside the images"
 
     def members(self) -> Iterator[Member]:
         raise NotImplementedError
@@ -71,39 +78,42 @@ class FileTree(Collection):
             if is_record(member.name) and not _is_hidden(member.name) and self._learn(member):
                 self.learnt_late |= any(f"{other}/".startswith(posixpath.join(folder, "")) for other in seen)
             if not (reason := self._passed_by_name(member)):
-                content = _content(member)
+                content = content_of(member)
                 mark = marks.picture_mark(content) if isinstance(content, bytes) else None
                 if mark is None or (mark == marks.SAMPLE and self.takes_samples):
                     seen.add(folder)
-                    yield Entry(member.name, content, self._group(member.name))
+                    yield Entry(member.name, content, self._group(member))
                     continue
                 reason = OWN_SAMPLES if mark == marks.SAMPLE else OWN_OUTPUT
             self.passed_over[reason] += 1
 
     def classes(self, groups: Sequence[str]) -> Labelling:
-        if not self._labels:
-            return labels.of_folders(groups)
-        if not all(groups):
-            return Labelling(decisions=[f"There are no classes: {_LABEL_FILE} does not give every image one."])
-        are_numbers = all(group.lstrip("-").isdecimal() for group in groups)
-        found = labels.of_array(np.array([int(group) for group in groups] if are_numbers else groups), len(groups))
-        return Labelling(found.names, found.indices, [f"The classes are those of {_LABEL_FILE}, not the folders."])
+        folders, _, texts = zip(*(group.partition("\0") for group in groups), strict=True) if groups else ((),) * 3
+        by_folder = labels.of_folders(folders)
+        if self._label_source == _LABEL_FILE or (any(texts) and not by_folder.names):
+            return labels.of_texts(texts, self._label_source)
+        unused = [f"The classes are the folders, not those of {self._label_source}."] * any(texts)
+        return dataclasses.replace(by_folder, decisions=by_folder.decisions + unused)
 
     def stray(self, groups: Sequence[str]) -> str | None:
+        if self._labels:
+            return None
         outermost_first = sorted(groups, key=len)
         return outermost_first[0] if self.classes(outermost_first[1:]).names else None
 
     def _learn(self, member: Member) -> bool:
         """Takes note of a record. False if it says nothing new."""
         folder, name = posixpath.split(member.name)
-        content = _content(member)
-        known: dict[str, Any] = self._labels if name == _LABEL_FILE else self._own
+        content = content_of(member)
+        has_labels = name in (_LABEL_FILE, *_METADATA)
+        known: dict[str, Any] = self._labels if has_labels else self._own
         if folder in known or isinstance(content, str):
             return False
-        found = labels.of_stylegan_record(content) if name == _LABEL_FILE else marks.kind_of(name, content)
-        if found is not None:
-            known[folder] = found
-        return found is not None
+        read = labels.of_metadata if name in _METADATA else marks.kind_of
+        if (found := labels.of_stylegan_record(content) if name == _LABEL_FILE else read(name, content)) is None:
+            return False
+        known[folder], self._label_source = found, name if has_labels else self._label_source
+        return True
 
     def _passed_by_name(self, member: Member) -> str | None:
         name = member.name
@@ -111,12 +121,11 @@ class FileTree(Collection):
             return "hidden files"
         if marks.is_preview(name) or any(kind.has_part(path.split("/")[0]) for kind, path in _above(name, self._own)):
             return OWN_OUTPUT
-        return None if member.fault or _ending(name) in IMAGE_ENDINGS else _ending(name) or "no ending"
+        return None if member.fault or ending_of(name) in IMAGE_ENDINGS else ending_of(name) or "no ending"
 
-    def _group(self, name: str) -> str:
-        if not self._labels:
-            return posixpath.dirname(name)
-        return next((found.get(path, "") for found, path in _above(name, self._labels)), "")
+    def _group(self, member: Member) -> str:
+        label = next((found.get(path, "") for found, path in _above(member.name, self._labels)), member.label)
+        return f"{posixpath.dirname(member.name)}\0{label}"
 
 
 class Folder(FileTree):
@@ -136,6 +145,20 @@ class Folder(FileTree):
         digest, passed_over = remembered(stamps, of_content)
         self.passed_over = collections.Counter(passed_over)
         return digest
+
+
+class LoneFile(FileTree):
+    """One image, which is read even if it is the program's own sample."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self.path, self.takes_samples = path, True
+
+    def members(self) -> Iterator[Member]:
+        yield Member(self.path.name, self.path.stat().st_size, self.path.read_bytes)
+
+    def digest(self) -> str:
+        return f"{self.path.name} {files.file_digest(self.path)}"
 
 
 def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[Member, os.stat_result | None]]:
@@ -158,7 +181,7 @@ def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterato
                 elif child.is_dir():
                     if not _is_hidden(child.name):
                         yield from _walk(child.path, f"{name}/", (*above, real))
-                elif _ending(name) not in IMAGE_ENDINGS:
+                elif ending_of(name) not in IMAGE_ENDINGS:
                     yield Member(name, 0, read), None
                 elif (status := child.stat()) and child.is_file():
                     yield Member(name, status.st_size, read), status
@@ -171,7 +194,7 @@ def _read(path: str) -> bytes:
     return Path(path).read_bytes()
 
 
-def _content(member: Member) -> bytes | str:
+def content_of(member: Member) -> bytes | str:
     """Or the reason that there is none."""
     if member.fault or member.size > MAX_FILE_BYTES:
         return member.fault or f"larger than the limit of {MAX_FILE_BYTES >> 30} GiB"
@@ -222,5 +245,5 @@ def _is_hidden(name: str) -> bool:
     return any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in name.split("/"))
 
 
-def _ending(name: str) -> str:
+def ending_of(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
