@@ -4,6 +4,7 @@
     python -m experiments.audit_checks same --data cifar10/train
     python -m experiments.audit_checks missing --data fashion-mini --model CONDITIONAL_RUN
     python -m experiments.audit_checks ranks --data mnist.npz/x_train --model SWEEP --features keras:digits.keras
+    python -m experiments.audit_checks copies --data flowers/train --image_size 64
     python -m experiments.audit_checks refining --data cifar10/train --model RUN
 
 Each prints a CSV table, a row at a time.
@@ -19,6 +20,7 @@ from PIL import Image
 from scipy import ndimage, special
 
 import ratio_gan as rg
+from ratio_gan.audits.copying import Originals
 from ratio_gan.samples import drawn
 
 FLAGS = flags.FLAGS
@@ -110,15 +112,40 @@ def weighted_kid(real: np.ndarray, made: np.ndarray, weights: np.ndarray) -> flo
     return float(x @ kernel @ x / (1 - x @ x) + y @ kernel @ y / (1 - y @ y) - 2 * x @ kernel @ y)
 
 
+def zoomed(image: np.ndarray) -> np.ndarray:
+    side, margin = len(image), len(image) * (1 - 1 / 1.14) / 2
+    box = (margin, margin, side - margin, side - margin)
+    return np.asarray(Image.fromarray(image.squeeze()).resize((side, side), box=box)).reshape(image.shape)
+
+
+DISGUISES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "exact": lambda image: image,
+    "shifted 4 px": lambda image: np.roll(image, (4, 4), (0, 1)),
+    "zoomed 14%": zoomed,
+    "mirrored": lambda image: image[:, ::-1],
+    "dimmed 30%": lambda image: np.rint(image * np.array([0.7, 0.7, 0.7, 1])[: image.shape[2]]).astype(np.uint8),
+}
+
+
+def copies(data: rg.data.Dataset, seed: int) -> Iterator[Row]:
+    """Each image is judged by itself, so the share of copies among the samples makes no difference."""
+    images = data.samples[drawn(len(data.samples), len(data.samples), seed)]
+    unseen, real = np.split(images, [min(1000, len(images) // 4)])
+    originals = Originals(real, data.space)
+    for name, disguise in DISGUISES.items():
+        yield {"images": name, "count": 200, "flagged": originals.match(np.array([*map(disguise, real[:200])])).share}
+    yield {"images": "unseen", "count": len(unseen), "flagged": originals.match(unseen).share}
+
+
 def _two_sides(data: rg.data.Dataset, seed: int) -> list[np.ndarray]:
     return np.split(data.samples[drawn(len(data.samples), 2 * SIDE, seed)], 2)
 
 
 def main(arguments: list[str]) -> None:
-    checks = {check.__name__: check for check in (damage, same, missing, ranks, refining)}
+    checks = {check.__name__: check for check in (damage, same, missing, ranks, copies, refining)}
     if len(arguments) != 2 or arguments[1] not in checks:
         raise app.UsageError(f"Name one of {', '.join(checks)}.")
-    for index, row in enumerate(checks[arguments[1]](rg.data.read(FLAGS.data), FLAGS.seed)):
+    for index, row in enumerate(checks[arguments[1]](rg.data.read(FLAGS.data, FLAGS.image_size), FLAGS.seed)):
         if not index:
             print(*row, sep=",")
         print(*(f"{value:.4g}" if isinstance(value, float) else value for value in row.values()), sep=",", flush=True)
@@ -126,6 +153,7 @@ def main(arguments: list[str]) -> None:
 
 if __name__ == "__main__":
     flags.DEFINE_string("data", None, "The real images, as train takes them.", required=True)
+    flags.DEFINE_string("image_size", None, "As for train.")
     flags.DEFINE_string("model", None, "For missing, a conditional run. For ranks, a sweep. For refining, a run.")
     flags.DEFINE_list("classes", None, "For missing, those to leave out in turn. By default, all.")
     flags.DEFINE_string("features", "inception-v3", "The network of KID.")

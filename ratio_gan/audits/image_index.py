@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from scipy.cluster import vq
 
-from ratio_gan import machine, pictures, progress
+from ratio_gan import machine, progress
 from ratio_gan.samples import chunks
 
 CANDIDATES = 6
@@ -93,7 +93,11 @@ def _best_distinct(matches: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray,
 
 def _planes(images: np.ndarray) -> np.ndarray:
     """(count, channels, side, side), reduced if they are large."""
-    planes = np.ascontiguousarray(pictures.over(images).transpose(0, 3, 1, 2), np.float32)
+    planes = np.ascontiguousarray(images.transpose(0, 3, 1, 2), np.float32)
+    if planes.shape[1] == 4:  # over white, at full brightness: dimming would not dim the background
+        alpha = planes[:, 3:] / 255
+        shown = alpha * planes[:, :3]
+        planes = 255 * (shown / shown.max(axis=(1, 2, 3), keepdims=True).clip(min=32) + 1 - alpha)
     side = min(_SIDE, *planes.shape[2:])
     down, across = (_reader(_places(side), length, 1 / side) for length in planes.shape[2:])
     return down @ planes @ across.T

@@ -80,7 +80,7 @@ def test_real_against_real_is_no_difference_and_copies_are_revealed():
     assert len(same.groups) == 10 and sum(group.real_share for group in same.groups) == pytest.approx(1)
     assert "Too little data to tell" in str(rg.audit(images[:30], images[30:60], QUICK))
     copied = rg.audit(images[:300] / 255, images[:3000], QUICK)
-    assert copied.closeness == 0 and np.array_equal(copied.nearest, copied.generated[:200])
+    assert copied.closeness == 0 and np.array_equal(copied.nearest, copied.generated)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 5), (2, 9, 2), (5, 4, 3), (70, 3, 1), (4, 4, 7)])

@@ -49,6 +49,13 @@ def test_unseen_images_pass_and_a_few_copies_among_them_do_not():
     assert set(planted.copies[:15]) == set(range(15)) and planted.is_copying
 
 
+def test_a_dimmed_sprite_is_found():
+    grey = clothes()[0].data[:200]
+    sprites = np.concatenate([grey] * 3 + [255 * (grey > 0).astype(np.uint8)], axis=3)
+    dimmed = np.rint(sprites[:40] * [0.6, 0.6, 0.6, 1]).astype(np.uint8)
+    assert Originals(sprites, rg.spaces.of(sprites)).match(dimmed).share == 1
+
+
 def test_twins_in_the_data_hide_no_copies():
     images = clothes()[0].data[:100]
     thrice = np.concatenate([images, images[:, :, ::-1], images])

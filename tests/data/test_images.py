@@ -11,7 +11,7 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 import ratio_gan as rg
-from ratio_gan import limits
+from ratio_gan import limits, pictures
 from ratio_gan.data.images import folders
 
 NOISE = np.random.RandomState(0).randint(0, 256, (16, 16, 3), np.uint8)
@@ -43,8 +43,9 @@ def test_every_colour_mode_in_one_folder():
     ]
     for index, (image, ending, options, _) in enumerate(cases):
         save(f"photos/{index}.{ending}", image, **options)
-    dataset = rg.data.read("photos")
-    np.testing.assert_allclose(dataset.samples.mean((1, 2)), [case[-1] for case in cases], atol=1)
+    dataset = rg.data.read("photos", background="white")
+    for images in (dataset.samples, pictures.over(rg.data.load("photos"))):
+        np.testing.assert_allclose(images.mean((1, 2)), [case[-1] for case in cases], atol=1)
     assert dataset.notes["transparency over white"] == 4 and dataset.notes["CMYK to RGB"] == 1
 
 

@@ -115,7 +115,8 @@ def test_fine_tuning_starts_from_the_parents_average_and_outlives_it(run, cli):
         run.with_name("gone").rename(run)
     assert "--width 4" in cli(f"{line} other --width 8", status=2)
     assert "same size" in cli(f"{line} other --image_size 16", status=2)
-    assert "takes a run folder" in cli(f"{line} other --init_from {run}/saved_model", status=2)
+    parent.truncated(0.5).export("tame")
+    assert "does not say how" in cli(f"{line} other --init_from tame", status=2)
 
 
 @pytest.mark.parametrize("pair", [rg.networks.dcgan, rg.networks.resnet])

@@ -9,10 +9,11 @@ import pytest
 from keras import layers, ops
 
 import ratio_gan as rg
-from ratio_gan import published
+from ratio_gan import backend, published
 from ratio_gan.errors import InputError
 from ratio_gan.networks import backbone, staged
 from ratio_gan.networks.doubling import Doubling
+from ratio_gan.networks.drawing import Grain, LiveSigmoid
 from tests.helpers import python
 
 PHOTOS = np.random.RandomState(0).randint(0, 256, (12, 36, 34, 3), np.uint8)
@@ -42,6 +43,25 @@ def test_doubling_repeats_and_convolves_and_so_draws_no_grid():
     found, taps = layer(x), layer.taps.numpy()[::-1, ::-1].swapaxes(2, 3)
     np.testing.assert_allclose(found, ops.conv(layers.UpSampling2D()(x), taps, padding="same"), atol=1e-5)
     assert np.ptp(np.asarray(layer(np.ones_like(x)))[0, 1:-1, 1:-1], axis=(0, 1)).max() < 1e-5
+
+
+def test_each_latent_has_a_grain_of_its_own_that_changes_smoothly():
+    keras.utils.set_random_seed(0)
+    latent = np.random.RandomState(0).randn(40, 64).astype(np.float32)
+    latent[1] = latent[0] + 0.02 * latent[1]
+    grains = np.asarray(Grain()([np.zeros((40, 64, 64, 1), np.float32), latent])).reshape(40, -1)
+    correlations = np.corrcoef(grains)
+    assert correlations[0, 1] > 0.99 and np.abs(correlations[1:, 1:][np.triu_indices(39, 1)]).mean() < 0.05
+
+
+def test_a_saturated_pixel_still_learns_and_is_drawn_as_by_a_sigmoid():
+    layer, logits = LiveSigmoid(), np.float32([[-30, 0, 30]])
+    found, slopes = backend.input_gradient(lambda x: layer(x, training=True), logits)
+    np.testing.assert_allclose([found, layer(logits)], [[[0, 0.5, 1]]] * 2, atol=1e-6)
+    assert np.min(slopes) > 0.01
+    for values, pays in ((logits, True), (logits / 6, False)):
+        layer(values, training=True)
+        assert (float(sum(layer.losses)) > 0) == pays
 
 
 def test_the_latent_and_the_class_learn_to_steer_every_level_and_not_only_the_first_grid():
@@ -113,6 +133,6 @@ def test_without_the_weights_a_run_names_both_remedies_and_a_file_serves(tmp_pat
     named, local = small()[1], small(backbone=published.BACKBONE.download())[1]
     assert all(map(np.array_equal, named.get_weights(), local.get_weights()))
     Path("page.safetensors").write_text("<html>")
-    for path, message in (("page.safetensors", "is not the model"), ("resnet50", "there is none")):
+    for path, message in (("page.safetensors", "is not the model"), ("resnet50", "no file of weights")):
         with pytest.raises(InputError, match=message):
             small(backbone=path)

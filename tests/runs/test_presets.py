@@ -12,12 +12,14 @@ from ratio_gan.runs.preparation import resolve
     ("shape", "given", "expected"),
     [
         ((60_000, 28, 28, 1), {}, ("dcgan", "none", 0.1)),
-        ((500, 32, 32, 3), {}, ("dcgan", "adaptive", 0.003)),
+        ((500, 32, 32, 3), {}, ("projected", "none", "none")),
+        ((500, 16, 16, 3), {}, ("dcgan", "adaptive", 0.003)),
         ((500, 20, 64, 1), {"augment": "full"}, ("projected", "full", "none")),
         ((500, 64, 64, 3), {"penalty_weight": 1.0}, ("projected", "none", "max")),
         ((500, 32, 32, 3), {"network": "projected(blocks=2)"}, ("projected(blocks=2)", "none", "none")),
         ((500, 64, 64, 3), {"network": "resnet"}, ("resnet", "adaptive", 0.003)),
-        ((500, 64, 64, 4), {}, ("resnet", "adaptive", 0.003)),
+        ((500, 64, 64, 4), {}, ("projected", "none", "none")),
+        ((500, 64, 64, 2), {}, ("resnet", "adaptive", 0.003)),
         ((500, 64, 64, 3), {"preset": "paper"}, ("dcgan", "none", 10)),
     ],
 )
@@ -25,6 +27,15 @@ def test_defaults_follow_the_data_and_yield_to_flags(shape, given, expected):
     settings = resolve({"data": "", "run_dir": "", **given}, rg.data.Dataset(np.zeros(shape, np.uint8)))
     assert (settings.network, settings.augment) == expected[:2]
     assert expected[2] in (settings.penalty, settings.penalty == "max" and settings.penalty_weight)
+
+
+def test_a_sweep_of_small_photos_judges_whole_images():
+    sizes = {"steps": 1, "width": 2, "batch_size": 2, "eval_samples": 0, "audit_samples": 0}
+    photos = np.random.RandomState(0).randint(0, 256, (4, 32, 32, 3), np.uint8)
+    for seeds in ("0", "0-1"):
+        *_, last = rg.sweep(data=photos, sweep_dir="sweep", losses="B2", seeds=seeds, jobs=1, **sizes)
+        gan = rg.load(f"sweep/{last}")
+        assert gan.output_count == 1 and gan.penalty.weight == 0.003
 
 
 def test_a_run_says_its_choices_and_its_expected_time(cli, monkeypatch):
