@@ -1,6 +1,7 @@
 """docs/browser.html, with the runtime that `make test` fetches served in place of its public host."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ def grey():
     return rg.RatioGAN(*rg.networks.dcgan((8, 8, 1), 6, 4))
 
 
+@pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
 @pytest.mark.parametrize("make", [lambda: rg.load(ROOT / "saved_models/flowers"), sprites, grey])
 def test_the_page_draws_what_the_package_does(make):
     model = make()
