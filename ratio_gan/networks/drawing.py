@@ -8,6 +8,7 @@ from keras import ops
 from ratio_gan.backend import Tensor
 
 _PHASE = 2.0  # the deviation of a sine's argument, at which two latents' grains hardly correlate
+_GAIN = 5.0  # of the strengths. No head can see that samples share a grain, so noise must start strong and yield fast
 _LEAK, _SATURATED = 0.02, 6.5  # the second is a logit beyond which 8 bits no longer change
 
 
@@ -32,10 +33,15 @@ class Grain(keras.Layer):
         )
         self.strength = self.add_weight((channels,), keras.initializers.RandomNormal(stddev=0.1), name="strength")
 
+    @staticmethod
+    def is_strength(path: str) -> bool:
+        """Whether the weight at this path is one."""
+        return path.endswith("/strength")
+
     def call(self, inputs: Any) -> Tensor:
         x, latent = inputs
         noise = ops.sin(ops.matmul(ops.cast(latent, "float32")[:, None, :] * self.down, self.across))
-        return x + ops.cast(noise, x.dtype)[..., None] * self.strength
+        return x + ops.cast(noise, x.dtype)[..., None] * (_GAIN * self.strength)
 
 
 @keras.saving.register_keras_serializable("ratio_gan")

@@ -12,6 +12,7 @@ from ratio_gan.data.sources import background_for
 from ratio_gan.errors import InputError
 from ratio_gan.model import RatioGAN
 from ratio_gan.networks.conditioning import BY_CLASS
+from ratio_gan.networks.drawing import Grain
 from ratio_gan.runs import loading
 from ratio_gan.runs.building import architecture
 from ratio_gan.runs.stored import StoredRun
@@ -68,6 +69,9 @@ class Parent:
         sources, targets = shared(self.model.generator_weights), shared(_with_paths(child.generator))
         if self._is_projected:  # any further layers keep their first weights, under which the pictures stay the same
             by_name = {_name(path): (path, weight) for path, weight in targets}
+            if not any(Grain.is_strength(path) for path, _ in sources):  # it learnt to draw without noise
+                for _, strength in (pair for pair in targets if Grain.is_strength(pair[0])):
+                    strength.assign(0 * strength)
             targets = [by_name[_name(path)] for path, _ in sources]
         _copy(sources, targets)
         if isinstance(self.model, RatioGAN):

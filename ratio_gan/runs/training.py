@@ -108,8 +108,9 @@ def _train_in(run: RunFolder, request: Request, found: Preparation, replicas: An
     publish = functools.partial(_publish, run, gan, dataset)
     with _publishing_if_stopped(run, gan, publish) if replicas.is_chief else contextlib.nullcontext():
         _fit(gan, batches, settings, quality, audit, publish, keeps_previews=not in_sweep)
-        if replicas.is_chief and isinstance(gan.space, Pixels) and len(dataset.samples) < presets.FEW_IMAGES:
-            _check_for_copies(gan, dataset)
+    has_few_images = isinstance(gan.space, Pixels) and len(dataset.samples) < presets.FEW_IMAGES
+    if has_few_images and replicas.is_chief and not in_sweep:  # whose audits count them
+        _check_for_copies(gan, dataset)
     return gan
 
 
