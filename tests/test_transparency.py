@@ -48,6 +48,13 @@ def test_a_stray_transparent_file_or_an_idle_alpha_adds_no_channel():
         rg.data.load("sprites", background="whte")
 
 
+def test_transparency_that_resizing_loses_is_read_the_same_way_again():
+    large = np.random.RandomState(0).randint(0, 256, (1, 600, 600, 4), np.uint8) | np.uint8([0, 0, 0, 255])
+    large[0, :3, :3, 3] = 240
+    data = rg.data.read(write(large), 8)
+    assert data.samples.shape[3] == 4 and np.array_equal(rg.data.read_like("sprites", data.space).samples, data.samples)
+
+
 @pytest.mark.parametrize("name", ["dcgan", "resnet", "projected"])
 def test_discriminators_see_alpha_and_not_what_it_hides(name):
     options = {}

@@ -168,8 +168,9 @@ def audit(
     space: spaces.Space | None = None,
     *,
     labels: ArrayLike | None = None,
+    trained: np.ndarray | None = None,
 ) -> AuditResult:
-    """See `rg.audit`."""
+    """See `rg.audit`. Copies are looked for among the `trained` samples, if those are not the real ones."""
     data = Batch.of(real, labelled=False).values
     if labels is not None and np.shape(labels) != (len(data),):
         raise InputError(f"There are {len(data):,} real samples, but the labels have shape {np.shape(labels)}.")
@@ -178,7 +179,7 @@ def audit(
     pool = critic.pool(real, generated, space)
     judgement = judge.judge(pool)
     (top, bottom), (top_log_ratio, bottom_log_ratio) = pool.sides(pool.rows), pool.sides(judgement.log_ratio)
-    originals = copying.Originals(data, pool.space)
+    originals = copying.Originals(data if trained is None else trained, pool.space)
     return AuditResult(
         judgement,
         judge.protocol(pool),

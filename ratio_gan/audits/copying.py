@@ -19,6 +19,7 @@ _CALIBRATING, _FALSE_ALARMS = 1000, 0.003  # real samples, and the share of them
 # Bounds on an image's limit: twins in the data must not hide copies, nor a handful of images make all samples count.
 _IMAGE_LIMITS = 0.12, 0.6
 _ALIKE = 0.2  # real images that are nearer than this to a sample show one picture, so they are no yardstick
+_LEAST_SIDE = 8  # smaller images have nothing to align, and are taken as numbers
 _LEVEL = 0.01
 
 
@@ -61,7 +62,7 @@ class Matches:
 
     def __str__(self) -> str:
         if not self.limit:
-            return "The data repeats itself, so copies cannot be told."
+            return "The data repeats itself or is too small, so copies cannot be told."
         told = f"{len(self.copies):,} of {len(self.isolation):,} samples are near-copies of the data"
         if len(self.copies):
             told += f", where as many real ones would give about {self.by_chance * len(self.isolation):,.0f}"
@@ -72,7 +73,8 @@ class Originals:
     """The data, ready to be searched for what samples copy."""
 
     def __init__(self, data: np.ndarray, space: spaces.Space) -> None:
-        self.data, self.space, self._are_images = space.stored(data), space, isinstance(space, spaces.Pixels)
+        self.data, self.space = space.stored(data), space
+        self._are_images = isinstance(space, spaces.Pixels) and min(space.shape[:2]) >= _LEAST_SIDE
         self._index = ImageIndex(self.data) if self._are_images else _NumberIndex(self.data, space)
 
     def match(self, generated: np.ndarray) -> Matches:
@@ -95,7 +97,7 @@ class Originals:
     def _isolation(self, distances: np.ndarray) -> np.ndarray:
         first, rest = np.split(np.sort(distances, axis=1), [1], axis=1)
         yardstick = np.maximum(rest.mean(axis=1), _ALIKE if self._are_images else np.finfo(float).tiny)
-        return first[:, 0] / yardstick
+        return np.nan_to_num(first[:, 0], posinf=0) / yardstick  # too few rows leave some at infinity
 
 
 class _NumberIndex:
@@ -112,4 +114,7 @@ class _NumberIndex:
         found = self.search.kneighbors(queries, return_distance=False)
         found = found[:, :-1] if own is None else found[:, 1:]  # the first is itself, or an equal
         # Taken again, since the search's own rounding leaves a copy at a distance.
-        return found, np.stack([np.linalg.norm(self.rows[column] - queries, axis=1) for column in found.T], axis=1)
+        indices, distances = np.zeros((len(queries), CANDIDATES), int), np.full((len(queries), CANDIDATES), np.inf)
+        for rank, column in enumerate(found.T):
+            indices[:, rank], distances[:, rank] = column, np.linalg.norm(self.rows[column] - queries, axis=1)
+        return indices, distances

@@ -74,7 +74,12 @@ def run(flags: AuditFlags, given: Mapping[str, Any]) -> None:
     labelled = real.labelled(model.classes)
     critic = Critic(flags.count, flags.steps, flags.seed, backbone=flags.backbone)
     labels = None if real.labels is None else [real.class_names[label] for label in real.labels]
-    audit = auditing.audit(model, labelled, critic, labels=labels)
+    trained, is_lost = None, False
+    try:
+        trained = loading.training_data(folder.path, model).samples if flags.data else None
+    except InputError:
+        is_lost = True
+    audit = auditing.audit(model, labelled, critic, labels=labels, trained=trained)
     extra: dict[str, Any] = {"data": loading.identity(real.samples)}
     if isinstance(model, RatioGAN) and model.compiled:
         extra |= {"step": model.step, "online": online.readings(model, Batch.of(labelled).subset(online.COUNT))}
@@ -86,6 +91,8 @@ def run(flags: AuditFlags, given: Mapping[str, Any]) -> None:
         print(json_line({**extra, **audit.as_dict()}), end="")
         return
     print(audit)
+    if is_lost:
+        print("Copies were looked for in --data. If the model learnt from other data, copies of that would not show.")
     if "least_covered_classes" in extra:
         listing = ", ".join(f"{count} of {name!r}" for name, count in classes.most_common(5))
         print(f"The {classes.total()} least covered real samples include {listing}.")

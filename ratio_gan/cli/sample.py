@@ -114,7 +114,7 @@ def run(flags: SampleFlags, given: Mapping[str, Any]) -> None:
     what = f"{count // frames:,} samples over {frames:,} frames" if frames else f"{count:,} samples"
     print(f"Wrote {what} to {out.path}")
     if out.path.suffix == ".png" and isinstance(model.space, Pixels) and not (stored or frames or flags.novel):
-        print(f"--seeds {flags.seed}:N draws tile N again, counting along the rows from 0.")
+        print(f"--seeds {flags.seed}:N, in place of --seed and --count, draws tile N again. The first is 0.")
 
 
 def _parse_tiles(text: str) -> list[tuple[int, int]]:

@@ -19,6 +19,7 @@ from ratio_gan.samples import Batch, Samples
 from ratio_gan.spaces import Pixels, Space, Table
 
 DEFAULT_SIDE = 64
+_FEW_LOOSE = 10  # images in a folder, which may be mere illustrations of the shards beside them
 _GARMENTS = [
     "T-shirt/top",
     "Trouser",
@@ -128,8 +129,11 @@ def read(
     if isinstance(found, folders.FileTree) and has_samples and not len(dataset.samples):
         found.takes_samples = True  # there is nothing else, so these are what was meant
         dataset = prepare(found)
-    if isinstance(found, folders.Folder) and not len(dataset.samples) and (shards := _shards(found.path)):
-        dataset = prepare(shards)
+    if isinstance(found, folders.Folder) and len(dataset.samples) < _FEW_LOOSE and (shards := _shards(found.path)):
+        loose, packed = len(dataset.samples), prepare(shards)
+        if len(packed.samples) > loose or packed.skipped:
+            beside = {"passed over: images beside the shards": loose} if loose else {}
+            dataset = dataclasses.replace(packed, notes=packed.notes | beside)
     listing = "".join(f"\n  {name}: {reason}" for name, reason in dataset.skipped.items())
     if not len(dataset.samples):
         others = ", ".join(f"{note} ({count})" for note, count in dataset.notes.items()) or "no other files"
@@ -172,7 +176,7 @@ def _find(source: str | Path | Samples | Dataset, levels: Levels | None, space: 
     if existing.name.lower().endswith(archives.ENDINGS):
         return archives.Archive(existing, inner)
     if parquet.image_columns(existing):
-        return parquet.ParquetImages(str(existing), [existing])
+        return parquet.ParquetImages(existing.parent, [existing])
     if existing.suffix.lower() in folders.IMAGE_ENDINGS and not inner:
         return folders.LoneFile(existing)
     if arrays.is_array_file(existing):
@@ -184,11 +188,19 @@ def _find(source: str | Path | Samples | Dataset, levels: Levels | None, space: 
 
 
 def _shards(folder: Path) -> cache.Collection | None:
-    """A folder without images may hold them in Parquet files, or in the tar files of a WebDataset."""
-    if tabled := [path for path in sorted(folder.rglob("[!.]*.parquet")) if parquet.image_columns(path)]:
-        return parquet.ParquetImages(str(folder), tabled)
-    packed = sorted(folder.rglob("[!.]*.tar"))
-    return archives.Shards(folder, packed) if packed else None
+    """Parquet files of images below the folder, or else the tar files of a WebDataset."""
+
+    def below(ending: str) -> list[Path]:
+        return [
+            path
+            for path in sorted(folder.rglob(f"*{ending}"))
+            if not folders.is_hidden(path.relative_to(folder).as_posix())
+        ]
+
+    columns = {path: parquet.image_columns(path) for path in below(".parquet")}
+    if any(columns.values()):  # a damaged one is taken too, so that it is reported
+        return parquet.ParquetImages(folder, [path for path, found in columns.items() if found != []])
+    return archives.Shards(folder, packed) if (packed := below(".tar")) else None
 
 
 def is_name(source: str) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from ratio_gan import backend, files, formats, progress, samples, spaces
 from ratio_gan.errors import InputError, unknown
 from ratio_gan.metrics import dinov2, inception
-from ratio_gan.networks import state_dict
+from ratio_gan.networks import alpha, state_dict
 from ratio_gan.networks.stored import open_model
 from ratio_gan.published import FOR_SCORES
 
@@ -146,6 +146,7 @@ def _keras(path: Path | None) -> FeatureNetwork:
     taken, compiled = network.inputs[0].shape[1:], backend.compiled(network, network.variables)
 
     def features(images: np.ndarray) -> backend.Tensor:
+        images = alpha.over(images, 1.0) if taken[-1] == 3 else images
         given = images.shape[1:]
         if len(taken) != len(given) or any(side not in (None, own) for side, own in zip(taken, given, strict=True)):
             raise InputError(f"{path} takes images of shape {taken}, but these have shape {given}.")

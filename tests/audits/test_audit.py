@@ -1,4 +1,5 @@
 import json
+import warnings
 from pathlib import Path
 
 import keras
@@ -9,11 +10,13 @@ from scipy.spatial import distance
 
 import ratio_gan as rg
 from ratio_gan.audits import readings
+from ratio_gan.audits.gain import Gain
 from ratio_gan.audits.judging import Judgement
 from ratio_gan.audits.refining import Refined
-from ratio_gan.errors import InputError
+from ratio_gan.errors import CopyingWarning, InputError, RatioGANWarning
 from ratio_gan.ratios.divergences import Divergences
 from ratio_gan.ratios.pool import Pool
+from ratio_gan.sampling import MAX_SEED
 from tests.helpers import IMAGES, python, small_gan
 
 QUICK = rg.Critic(count=1500, steps=60)
@@ -135,11 +138,42 @@ def test_refining_moves_samples_to_the_data_and_is_exported():
     samples = refined.sample(3000, seed=1)
     assert abs(samples.mean()) < 0.15 and samples.std() == pytest.approx(1, abs=0.1)
     assert np.array_equal(rg.refine(gan, real, 50, rg.Critic(steps=200)).sample(3000, seed=1), samples)
+    assert refined.gain.direction == 1 and refined.gain.refined.mean() < 0.1 * refined.gain.plain.mean()
     refined.export("refined")
     code = "import tensorflow as tf; m = tf.saved_model.load('refined'); print(m.sample(7, 1).numpy().tolist())"
     assert np.array(json.loads(python(code))) == pytest.approx(samples[:7], abs=1e-5)
     with pytest.raises(InputError, match="nothing to choose from"):
         rg.refine(rg.RatioGAN(affine(1, 1), affine(1, 0), origin=real), real)
+
+
+@pytest.mark.parametrize(
+    ("count", "sign", "told"), [(2400, 1, "helps"), (2400, -1, "worse"), (2400, 0, "No gain"), (50, 1, "too few")]
+)
+def test_a_gain_is_told_by_its_direction(count, sign, told):
+    real, made = np.random.RandomState(0).normal([[[0]], [[0.7]]], 1, (2, count, 1))
+    log_ratio = sign * 0.7 * made[:, 0] if sign else np.random.RandomState(1).randn(count)
+    assert told in str(Gain.of(real, made, log_ratio, 10, "their values"))
+
+
+def test_refining_photos_warns_before_it_fits_and_then_says_what_it_gained(cli):
+    np.save("x.npy", np.random.RandomState(0).randint(0, 256, (20, 8, 8, 3), np.uint8))
+    rg.RatioGAN(*rg.networks.dcgan((8, 8, 3), 2, 2)).export("model")
+    with (
+        warnings.catch_warnings(action="error", category=RatioGANWarning),
+        pytest.raises(RatioGANWarning, match="unlikely"),
+    ):
+        rg.refine(rg.load("model"), np.load("x.npy"))
+    np.save("x.npy", np.random.RandomState(0).randn(400, 1))
+    rg.RatioGAN(affine(1, 1), affine(1, 0)).export("numbers")
+    assert "Refining helps" in cli("sample --model numbers --data x.npy --refine 10 --out y.npy")
+
+
+def test_the_callback_warns_of_copies():
+    gan = small_gan(generator_optimizer=keras.optimizers.SGD(0.0))
+    own = gan.stored(gan.inputs(40, MAX_SEED))
+    with pytest.warns(CopyingWarning, match="look better"):
+        logs = gan.fit(own, verbose=0, callbacks=[rg.callbacks.Audit(own, rg.Critic(40, 1))]).history
+    assert logs["audit_copied_share"] == [1]
 
 
 def test_the_callback_logs_with_its_protocol_and_leaves_training_alone():

@@ -62,11 +62,19 @@ def test_twins_in_the_data_hide_no_copies():
     assert Originals(thrice, rg.spaces.of(images)).match(np.roll(images, 2, 1)).share >= 0.9
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 40, 3), (50, 36, 4)])
+@pytest.mark.parametrize("shape", [(8, 40, 1), (50, 36, 4)])
 @pytest.mark.parametrize("count", [1, 3])
 def test_any_few_images_can_be_searched(shape, count):
     images = np.random.RandomState(0).randint(0, 256, (count, *shape), np.uint8)
     assert Originals(images, rg.spaces.Pixels(shape)).match(images).share == 1
+
+
+@pytest.mark.parametrize("shape", [(4, 4, 1), (2, 64, 3), (8, 8, 1)])
+def test_tiny_images_are_not_all_copies(shape):
+    real, fresh = np.random.RandomState(0).randint(0, 256, (2, 100, *shape), np.uint8)
+    matches = Originals(real, rg.spaces.Pixels(shape)).match(np.concatenate([real[:10], fresh]))
+    assert 10 <= len(matches.copies) <= 14
+    assert "cannot be told" in str(Originals(real[:1, :2], rg.spaces.Pixels((2, *shape[1:]))).match(fresh[:, :2]))
 
 
 def test_numbers_are_searched_too_unless_they_repeat_themselves():
@@ -135,4 +143,6 @@ def test_a_run_on_few_images_checks_itself_and_sample_leaves_its_copies_out(cli)
     assert "Left out" in cli("sample --model run --novel --count 4 --out pictures")
     numbers = sorted(int(path.stem) for path in Path("pictures").iterdir())
     assert len(numbers) == 4 and numbers[0] >= 3
+    np.save("other.npy", clothes()[1][:20])
+    assert json.loads(cli("audit --model run --data other.npy --count 200 --steps 1 --json"))["copies"]
     assert "All of these" in cli("sample --model run --novel --seeds 0:0-2", status=2)

@@ -20,7 +20,8 @@ def test_project_finds_a_conditional_generators_own_samples_and_sample_draws_the
     error = np.abs(np.load("again.npy").astype(int) - rg.data.load("own")).mean() / 255
     assert error < 0.01 and f"mean error is {error:.3f}" in told and Image.open("latents.png").width == 8 * 30 - 2
     assert np.mean(np.load("latents.npy")["label"] == rg.load(DIGITS).latent(8, 5)[1]) >= 0.75
-    assert "Wrote 1 latents" in cli(f"project --model {DIGITS} --data own/0000003.png --steps 1")
+    cli(f"sample --model {DIGITS} --seeds 5:3 --out tile.png")
+    assert "Wrote 1 latents" in cli(f"project --model {DIGITS} --data tile.png --steps 1")
 
 
 def test_project_finds_flowers():

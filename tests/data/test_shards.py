@@ -45,6 +45,12 @@ def test_parquet_in_one_file_or_in_shards(cli):
     write_parquet("hub/data/test-00000-of-00001.parquet", slice(2))
     write_parquet("hub/data/train-00000-of-00001.parquet", slice(2, None))
     assert "test, train are splits" in " ".join(check("hub").decisions)
+    Path("hub/teaser.png").write_bytes(png(IMAGES[0]))
+    write_parquet("hub/.cache/old.parquet", slice(2))
+    check("hub")
+    Path("hub/data/train-00001.parquet").write_bytes(Path("all.parquet").read_bytes()[:-50])
+    with pytest.raises(InputError, match=r"train-00001\.parquet is damaged"):
+        rg.data.read("hub")
     write_parquet("hidden.parquet", slice(None), [-1] * 6)
     assert rg.data.read("hidden.parquet").labels is None
 
@@ -72,6 +78,8 @@ def test_labels_in_a_metadata_file(record):
     check("photos")
     describe(NAMES[::-1])
     check("photos", NAMES[::-1])
+    Path("photos", record).write_text("filename,label\nall/0.png,cat\n")
+    assert "gives no classes" in rg.data.read("photos").decisions[0]
     describe(NAMES[:5])
     assert f"{record} does not give every image one" in rg.data.read("photos").decisions[0]
 
@@ -92,7 +100,7 @@ def test_a_webdataset(ending, text, order):
         with tarfile.open(f"shards/part-{shard:03}.tar", "w") as archive:
             for key, row in enumerate(rows):
                 for end, content in [("png", png(IMAGES[row])), (ending, text.format(NAMES[row]).encode())][::order]:
-                    (info := tarfile.TarInfo(f"{key:04}.{end}")).size = len(content)
+                    (info := tarfile.TarInfo(f"{shard}/{key:04}.{end}")).size = len(content)
                     archive.addfile(info, io.BytesIO(content))
     check("shards")
     assert rg.data.read("shards/part-000.tar").class_names == ["cat", "dog"]

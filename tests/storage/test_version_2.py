@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from PIL import Image
 
 import ratio_gan as rg
 from ratio_gan.storage.logs import read_rows
@@ -57,6 +58,28 @@ def test_a_run_resumes(run, expected, cli):
     assert [row["step"] for row in read_rows(Path(run, "metrics.jsonl"))] == [2, 4, 6]
     # Adam's first steps are as large for a gradient that is mere rounding, so CPUs differ.
     np.testing.assert_allclose(samples(run), expected[f"{run}_resumed"], atol=0.2 if run == "times" else 1e-2, rtol=0)
+
+
+def test_a_generator_without_grain_is_fine_tuned_from_its_own_pictures(expected, cli):
+    cli("train --flagfile photos.flags --init_from photos --run_dir child --steps 1")
+    np.testing.assert_allclose(samples("child/checkpoints/step-000000000.keras"), expected["photos"], atol=1e-4)
+
+
+def test_a_run_on_images_with_alpha_goes_on_over_white(cli):
+    """That version read them so. The archive has no such run, so one is given that version's configuration."""
+    Path("sprites").mkdir()
+    for index, image in enumerate(np.random.RandomState(0).randint(0, 256, (4, 8, 8, 4), np.uint8)):
+        Image.fromarray(image).save(f"sprites/{index}.png")
+    line = "train --data sprites --width 2 --eval_samples 0 --run_dir run"
+    cli(f"{line} --steps 1 --background white")
+    config, names = (
+        json.loads(Path("run/config.json").read_bytes()),
+        json.loads(Path("dim/config.json").read_bytes())["settings"],
+    )
+    config |= {"format_version": 2, "settings": {name: config["settings"][name] for name in names}}
+    config["given"].remove("background")
+    Path("run/config.json").write_text(json.dumps(config))
+    assert "Resuming at step 1" in cli(f"{line} --steps 2")
 
 
 def test_a_fit_in_python_resumes(expected):

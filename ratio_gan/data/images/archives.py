@@ -87,7 +87,9 @@ class Archive(FileTree):
 
 
 class Shards(FileTree):
-    """A WebDataset: tar files that hold the images between them."""
+    """A WebDataset: tar files that hold the images between them. Its folders only keep the files few."""
+
+    prefers_labels = True
 
     def __init__(self, folder: Path, paths: Sequence[Path]) -> None:
         super().__init__(str(folder))
@@ -97,11 +99,12 @@ class Shards(FileTree):
         return " ".join(f"{name} {archive.digest()}" for name, archive in self.archives.items())
 
     def entries(self) -> Iterator[Entry]:
-        self.passed_over = collections.Counter()
+        self.passed_over, self.learnt_late = collections.Counter(), False
         for name, archive in self.archives.items():
             for entry in archive.entries():
                 yield Entry(f"{name}/{entry.name}", entry.content, posixpath.join(posixpath.dirname(name), entry.group))
             self.passed_over += archive.passed_over or collections.Counter()
+            self.learnt_late |= archive.learnt_late
 
 
 def _with_sidecars(members: Iterator[Member]) -> Iterator[Member]:

@@ -129,6 +129,8 @@ def _decode(content: bytes, size: Size | None, levels: Levels, background: str) 
         if background != NO_BACKGROUND:
             conversions.append(f"transparency over {background}")
             image = Image.alpha_composite(Image.new("RGBA", image.size, background), image).convert("RGB")
+        elif image.getchannel("A").getextrema() != (255, 255):
+            conversions.append(KEPT)
     if image.mode not in ("RGB", "RGBA", "L"):
         conversions.append(f"{ {'P': 'palette', '1': 'one-bit'}.get(image.mode, image.mode) } to RGB")
         image = image if image.mode == "CMYK" else image.convert("RGB")
@@ -137,8 +139,7 @@ def _decode(content: bytes, size: Size | None, levels: Levels, background: str) 
         conversions.append("colour profile to sRGB")
         image = transform.apply(image)
     pixels = np.array(image.convert("RGBA"))
-    if image.mode == "RGBA" and pixels[..., 3].min() < 255:
-        conversions.append(KEPT)
+    if KEPT in conversions:
         pixels[pixels[..., 3] == 0] = 0  # editors leave anything there
     return Decoded(pixels, (height, width), conversions, span)
 

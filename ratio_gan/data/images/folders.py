@@ -58,14 +58,17 @@ class FileTree(Collection):
 
     Attributes:
         takes_samples: Whether single images that the program generated count as data. Its pictures never do.
+        prefers_labels: Whether any labels outrank the folders.
     """
+
+    prefers_labels = False
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.takes_samples = False
         self._own: dict[str, marks.FolderKind] = {}
         self._labels: dict[str, dict[str, str]] = {}  # by folder, and then by a file's path within it
-        self._label_source = "the files beside the images"
+        self._label_source, self._unread = "the files beside the images", ""
 
     def members(self) -> Iterator[Member]:
         raise NotImplementedError
@@ -75,7 +78,7 @@ class FileTree(Collection):
         seen = set[str]()
         for member in self.members():
             folder = posixpath.dirname(member.name)
-            if is_record(member.name) and not _is_hidden(member.name) and self._learn(member):
+            if is_record(member.name) and not is_hidden(member.name) and self._learn(member):
                 self.learnt_late |= any(f"{other}/".startswith(posixpath.join(folder, "")) for other in seen)
             if not (reason := self._passed_by_name(member)):
                 content = content_of(member)
@@ -90,9 +93,11 @@ class FileTree(Collection):
     def classes(self, groups: Sequence[str]) -> Labelling:
         folders, _, texts = zip(*(group.partition("\0") for group in groups), strict=True) if groups else ((),) * 3
         by_folder = labels.of_folders(folders)
-        if self._label_source == _LABEL_FILE or (any(texts) and not by_folder.names):
+        if self._label_source == _LABEL_FILE or (any(texts) and (self.prefers_labels or not by_folder.names)):
             return labels.of_texts(texts, self._label_source)
         unused = [f"The classes are the folders, not those of {self._label_source}."] * any(texts)
+        if self._unread and not by_folder.names:
+            unused.append(f"{self._unread} gives no classes. That takes UTF-8, and the columns file_name and label.")
         return dataclasses.replace(by_folder, decisions=by_folder.decisions + unused)
 
     def stray(self, groups: Sequence[str]) -> str | None:
@@ -111,13 +116,14 @@ class FileTree(Collection):
             return False
         read = labels.of_metadata if name in _METADATA else marks.kind_of
         if (found := labels.of_stylegan_record(content) if name == _LABEL_FILE else read(name, content)) is None:
+            self._unread = name if name in _METADATA else self._unread
             return False
         known[folder], self._label_source = found, name if has_labels else self._label_source
         return True
 
     def _passed_by_name(self, member: Member) -> str | None:
         name = member.name
-        if _is_hidden(name):
+        if is_hidden(name):
             return "hidden files"
         if marks.is_preview(name) or any(kind.has_part(path.split("/")[0]) for kind, path in _above(name, self._own)):
             return OWN_OUTPUT
@@ -147,18 +153,21 @@ class Folder(FileTree):
         return digest
 
 
-class LoneFile(FileTree):
-    """One image, which is read even if it is the program's own sample."""
+class LoneFile(Collection):
+    """One image, which is read even if it is the program's own."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
-        self.path, self.takes_samples = path, True
+        self.path = path
 
-    def members(self) -> Iterator[Member]:
-        yield Member(self.path.name, self.path.stat().st_size, self.path.read_bytes)
+    def entries(self) -> Iterator[Entry]:
+        yield Entry(self.path.name, content_of(Member(self.path.name, self.path.stat().st_size, self.path.read_bytes)))
 
     def digest(self) -> str:
         return f"{self.path.name} {files.file_digest(self.path)}"
+
+    def classes(self, groups: Sequence[str]) -> Labelling:
+        return Labelling()
 
 
 def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[Member, os.stat_result | None]]:
@@ -179,7 +188,7 @@ def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterato
                 if own and own.has_part(child.name):  # which may be changing, so it is not entered
                     yield Member(name, 0, read), None
                 elif child.is_dir():
-                    if not _is_hidden(child.name):
+                    if not is_hidden(child.name):
                         yield from _walk(child.path, f"{name}/", (*above, real))
                 elif ending_of(name) not in IMAGE_ENDINGS:
                     yield Member(name, 0, read), None
@@ -241,7 +250,7 @@ def _hash(content: bytes | str) -> str:
     return hashlib.sha256(os.fsencode(content)).hexdigest()
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return any(part.startswith(".") or part in ("__MACOSX", "@eaDir") for part in name.split("/"))
 
 

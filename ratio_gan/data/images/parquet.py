@@ -1,6 +1,7 @@
 """Images in Parquet files, as Hugging Face keeps them."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,8 @@ from ratio_gan.errors import InputError
 _ROWS = 64  # at a time
 
 
-def image_columns(path: Path) -> list[str]:
-    """Those that hold files: each cell has its `bytes`, and a `path`."""
+def image_columns(path: Path) -> list[str] | None:
+    """Those that hold files: each cell has its `bytes`, and a `path`. None if the file is damaged."""
     if path.suffix.lower() != ".parquet" or not path.is_file():
         return []
     import pyarrow as pa
@@ -26,21 +27,26 @@ def image_columns(path: Path) -> list[str]:
 
     try:
         schema = pq.read_schema(path)
-    except pa.ArrowException:  # the reader of tables names the damage
-        return []
+    except (pa.ArrowException, OSError):
+        return None
     return [field.name for field in schema if pa.types.is_struct(field.type) and "bytes" in field.type.names]
 
 
 class ParquetImages(Collection):
-    """The rows of one file, or of several shards."""
+    """The rows of one file, or of several shards, below a folder."""
 
-    def __init__(self, name: str, paths: Sequence[Path]) -> None:
-        super().__init__(name)
-        self.paths = paths
+    def __init__(self, folder: Path, paths: Sequence[Path]) -> None:
+        super().__init__(str(folder))
+        self.folder, self.paths = folder, paths
 
     def digest(self) -> str:
-        stamps = [(path.name, path.stat()) for path in self.paths]
-        return remembered(stamps, lambda: " ".join(map(files.file_digest, self.paths)))
+        stamps = [(self._named(path), path.stat()) for path in self.paths]
+        return remembered(
+            stamps, lambda: " ".join(f"{self._named(path)} {files.file_digest(path)}" for path in self.paths)
+        )
+
+    def _named(self, path: Path) -> str:
+        return path.relative_to(self.folder).as_posix()
 
     def entries(self) -> Iterator[Entry]:
         import pyarrow as pa
@@ -55,7 +61,7 @@ class ParquetImages(Collection):
         import pyarrow.parquet as pq
 
         with pq.ParquetFile(path) as table:
-            if len(images := image_columns(path)) != 1:
+            if len(images := image_columns(path) or []) != 1:
                 raise InputError(f"{path} must have one column of images, and it has {images or 'none'}.")
             label, names = _label_column(table.schema_arrow)
             batches = table.iter_batches(_ROWS, columns=[*images, *filter(None, [label])])
@@ -63,13 +69,13 @@ class ParquetImages(Collection):
                 content, value = (row[images[0]] or {}).get("bytes"), row.get(label)
                 if names and isinstance(value, int):
                     value = names[value] if 0 <= value < len(names) else None  # −1 marks a hidden label
-                name = f"{path.name}, row {number:09}"
+                name = f"{self._named(path)}, row {number:09}"
                 yield Entry(name, content or "the row holds no file", "" if value is None else str(value))
 
     def classes(self, groups: Sequence[str]) -> Labelling:
         found = labels.of_texts(groups, "the label column") if any(groups) else Labelling()
-        splits = labels.of_folders([path.stem.split("-")[0] for path in self.paths])
-        together = [] if splits.names else splits.decisions
+        splits = labels.of_folders([re.sub(r"-[^/]*$|\.parquet$", "", self._named(path)) for path in self.paths])
+        together = [decision for decision in splits.decisions if "are splits" in decision]
         return Labelling(found.names, np.asarray(found.indices), together + found.decisions)
 
 
