@@ -61,7 +61,7 @@ def examples(name: str, photos: str | None, image_size: str) -> Any:
         return pd.DataFrame({"x": x, "y": y, "side": np.where(x > y, "right", "left")})
     if name in ("grey", "numbers"):
         return rg.data.load("fashion-mini" if name == "grey" else "ring")
-    images = rg.data.load(photos or rg.data.load("fashion-mini")[:1000], 32 if name == "colour" else image_size)
+    images = rg.data.load(photos or rg.data.load("fashion-mini")[:1000], 16 if name == "colour" else image_size)
     tints = np.random.RandomState(0).uniform(0.3, 1, (len(images), 1, 1, 3))
     return images if images.shape[3] == 3 else (images * tints).astype(np.uint8)
 

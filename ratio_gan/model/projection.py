@@ -17,8 +17,8 @@ from ratio_gan.spaces import Pixels
 STEPS = 150
 _TOGETHER, _KNOWN = 16, 1024  # images, and the samples among which their searches start
 _STARTS, _TRIAL_STEPS = 4, 20
-_RATE, _BETAS = 0.2, (0.8, 0.95)
-_PRIOR = 0.02  # how much a latent's mean square counts against the log of the error
+_RATE, _BETAS = 0.17, (0.8, 0.95)
+_PRIOR = 0.4  # how much a latent's mean square counts against the log of the error
 _COARSEST = 4  # px
 
 
