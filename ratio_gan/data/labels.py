@@ -79,20 +79,22 @@ def of_texts(texts: Sequence[str], source: str) -> Labelling:
     return Labelling(found.names, found.indices, [f"The classes are those of {source}."])
 
 
-def column_among(names: Iterable[str]) -> str | None:
-    """The column of labels, by its name."""
+def column_among(names: Iterable[str], wanted: Sequence[str] = _COLUMNS) -> str | None:
+    """The first of these columns, in any case. By default, that of the labels."""
     known = {str(name).strip().lower(): name for name in names}
-    return next((known[name] for name in _COLUMNS if name in known), None)
+    return next((known[name] for name in wanted if name in known), None)
 
 
 def of_metadata(name: str, content: bytes) -> dict[str, str] | None:
     """Each file's label, if this is a metadata.csv or metadata.jsonl with the columns `file_name` and `label`."""
     try:
-        lines = io.StringIO(content.decode("utf-8-sig"), newline="")
-        rows = list(csv.DictReader(lines) if name.endswith(".csv") else map(json.loads, filter(str.strip, lines)))
+        lines = list(filter(str.strip, io.StringIO(content.decode("utf-8-sig"), newline="")))
+        is_csv, delimiter = name.endswith(".csv"), max(",;\t", key=lines[0].count)
+        rows = list(csv.DictReader(lines, delimiter=delimiter) if is_csv else map(json.loads, lines))
         if (column := column_among(rows[0])) is None:
             return None
-        return {posixpath.normpath(row["file_name"].replace("\\", "/")): _text(row.get(column)) for row in rows}
+        file = column_among(rows[0], ["file_name"]) or "file_name"
+        return {posixpath.normpath(row[file].replace("\\", "/")): _text(row.get(column)) for row in rows}
     except (ValueError, TypeError, LookupError, AttributeError, csv.Error):
         return None
 

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import ratio_gan as rg
+from ratio_gan.data import labels
 from ratio_gan.errors import InputError
 
 IMAGES = np.random.RandomState(0).randint(0, 256, (6, 8, 8, 3), np.uint8)
@@ -29,11 +30,11 @@ def check(source, names=NAMES):
     return data
 
 
-def write_parquet(path, rows, labels=None):
+def write_parquet(path, rows, numbers=None):
     order = ["dog", "cat", "bird"]
     features = {"image": {"_type": "Image"}, "label": {"names": order, "_type": "ClassLabel"}}
     columns = {"image": [{"bytes": png(image), "path": None} for image in IMAGES[rows]]}
-    columns["label"] = labels or [order.index(name) for name in NAMES[rows]]
+    columns["label"] = numbers or [order.index(name) for name in NAMES[rows]]
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.table(columns, metadata={"huggingface": json.dumps({"info": {"features": features}})}), path)
 
@@ -82,6 +83,10 @@ def test_labels_in_a_metadata_file(record):
     assert "gives no classes" in rg.data.read("photos").decisions[0]
     describe(NAMES[:5])
     assert f"{record} does not give every image one" in rg.data.read("photos").decisions[0]
+
+
+def test_a_metadata_file_as_a_spreadsheet_saves_it():
+    assert labels.of_metadata("metadata.csv", b"File_Name ; Label\r\na.png;big, red\r\n") == {"a.png": "big, red"}
 
 
 def test_folders_outrank_a_metadata_file():
