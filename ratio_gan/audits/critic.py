@@ -115,7 +115,7 @@ class Critic:
         both = made.subset(self.count, self.seed), chosen
         return SamplePool(both, space, indices, sampler.classes if sampler else None, self.seed, mirror)
 
-    def chosen(self, space: spaces.Space) -> "Judge":
+    def chosen(self, space: spaces.Space) -> "CriticKind":
         """The kind of critic for such samples. It finds now, and not at the first audit, that a part is missing."""
         # A dense network is blind to narrow modes, which trees find, and sooner.
         is_short = isinstance(space, spaces.Numbers) and math.prod(space.shape) <= _MOST_COLUMNS
@@ -126,7 +126,7 @@ class Critic:
         return (_AsTable if is_short or isinstance(space, spaces.Table) else ByNetwork)(self, space)
 
 
-class Judge:
+class CriticKind:
     """One kind of critic, for one space."""
 
     name: str
@@ -152,7 +152,7 @@ class Judge:
         }
 
 
-class ByNetwork(Judge):
+class ByNetwork(CriticKind):
     """A network alone. Refining takes this kind for any space, since it must run inside an export."""
 
     def __init__(self, critic: Critic, space: spaces.Space) -> None:
@@ -201,7 +201,7 @@ class _ByViews(ByNetwork):
         return Judgement.of_images(pool, pool.labels, self.backbone, lambda: self.fit(pool, stretch=50).out_of_fold)
 
 
-class _AsTable(Judge):
+class _AsTable(CriticKind):
     """The learners of `RatioEstimator`."""
 
     name = "table"

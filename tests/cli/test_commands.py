@@ -167,6 +167,6 @@ def test_inspect(cli):
     Path("photos/cats").mkdir(parents=True)
     Image.new("RGBA", (30, 20), (0, 0, 0, 0)).save("photos/cats/a.png")
     Path("photos/cats/b.png").touch()
-    output = cli("inspect --data photos --image_size 10 --out seen.npy")
+    output = cli("inspect --data photos --image_size 10 --background white --out seen.npy")
     assert all(text in output for text in ("1  20×30", "1  transparency over white", "cats/b.png: the file is empty"))
     np.testing.assert_array_equal(np.load("seen.npy"), np.full((1, 10, 10, 1), 255))
