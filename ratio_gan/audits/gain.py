@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special, stats
 from scipy.spatial import distance
 
+from ratio_gan.ratios.verdict import LEVEL
+
 _BLOCKS, _LEAST_IN_A_BLOCK, _DRAWS = 8, 10, 100_000
-_LEVEL = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Gain:
     def direction(self) -> int:
         """1 if refining helps, −1 if it harms, and 0 if that cannot be told."""
         gains = self.plain - self.refined
-        is_clear = len(gains) and np.ptp(gains) > 1e-9 and stats.ttest_1samp(gains, 0).pvalue < _LEVEL
+        is_clear = len(gains) and np.ptp(gains) > 1e-9 and stats.ttest_1samp(gains, 0).pvalue < LEVEL
         return int(np.sign(gains.mean())) if is_clear else 0
 
     def __str__(self) -> str:

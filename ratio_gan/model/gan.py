@@ -276,13 +276,12 @@ class RatioGAN(Sampler, Fittable):
 
     @property
     def sampling_variables(self) -> list[keras.Variable]:
-        averages = {id(weight): average for weight, average in self.average.mapping}
-        return [averages.get(id(variable), variable) for variable in self.generator.variables]
+        return self.average.in_place_of(self.generator.variables)
 
     @property
     def generator_weights(self) -> list[tuple[str, keras.Variable]]:
-        averages = {id(weight): average for weight, average in self.average.mapping}
-        return [(weight.path, averages.get(id(weight), weight)) for weight in self.generator.weights]
+        weights = self.generator.weights
+        return list(zip((weight.path for weight in weights), self.average.in_place_of(weights), strict=True))
 
     def rewind(self, averages: Sequence[np.ndarray], step: int) -> None:
         """Takes the averaged generator of an earlier step. The discriminator stays as it is."""
@@ -322,10 +321,8 @@ class RatioGAN(Sampler, Fittable):
         config |= {"average_decay": self.average.decay, "classes": self.classes and dataclasses.asdict(self.classes)}
         config |= {"space": self.space.get_config(), "is_settled": self._is_settled}
         config["origin_space"] = self.origin_space and self.origin_space.get_config()
-        config["reading"], config["architecture"] = (
-            dataclasses.asdict(self.reading),
-            self.architecture and dict(self.architecture),
-        )
+        config["reading"] = dataclasses.asdict(self.reading)
+        config["architecture"] = self.architecture and dict(self.architecture)
         return keras.saving.serialize_keras_object({**config, "format_version": formats.MODEL})
 
     @classmethod

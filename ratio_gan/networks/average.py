@@ -33,6 +33,11 @@ class Average(keras.Layer):
         """Each weight with its average."""
         return list(zip(self._sources(), self.weights, strict=True))
 
+    def in_place_of(self, variables: list[keras.Variable]) -> list[keras.Variable]:
+        """The average of each, or the variable itself where it has none."""
+        averages = {id(weight): average for weight, average in self.mapping}
+        return [averages.get(id(variable), variable) for variable in variables]
+
     def update(self, step: Tensor) -> None:
         step = ops.cast(step, "float32")
         decay = ops.minimum(self.decay, step / (step + WARM_UP))

@@ -199,12 +199,15 @@ def write(model: Any, out: Destination) -> None:
     if _format(out.path) == "litert" and any(getattr(one, "offset", None) for one in (model.space, model.origin_space)):
         raise InputError("These samples need float64, which LiteRT lacks. Export a SavedModel or an .onnx file.")
     module = _Module(model)
-    graph = module.generate.get_concrete_function().graph.as_graph_def()
-    is_opaque = any(node.op == "XlaCallModule" for function in graph.library.function for node in function.node_def)
-    if is_opaque and _format(out.path) != "saved_model":
+    if _format(out.path) != "saved_model" and _is_from_jax(module):
         raise InputError("A SavedModel that JAX wrote cannot be converted. Give its run folder or .keras file.")
     with out.writing() as draft:
         _WRITERS[_format(out.path)](module, draft)
+
+
+def _is_from_jax(module: _Module) -> bool:
+    graph = module.generate.get_concrete_function().graph.as_graph_def()
+    return any(node.op == "XlaCallModule" for function in graph.library.function for node in function.node_def)
 
 
 def _format(path: Path) -> str:
