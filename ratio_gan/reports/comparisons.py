@@ -12,7 +12,6 @@ from ratio_gan.reports import studentized
 from ratio_gan.reports.study import Cell, Study, on_each_scale
 
 LEVEL = 0.05
-_NO_SCORE = (None, math.inf)
 _ERRATIC = 0.01  # about the chance that a row as steady as the others is taken for an erratic one
 
 
@@ -112,11 +111,11 @@ def rank_correlation(*sides: np.ndarray) -> float:
 
 
 def complete(study: Study, cells: Sequence[Cell]) -> tuple[list[Cell], np.ndarray] | None:
-    """The largest full table of cells × seeds. After a divergence, a cell's survivors would flatter it."""
+    """The largest full table of cells × seeds. Where a seed has failed, the others would flatter their cell."""
     finals = {
-        cell: {run.seed: score for run in study.cells[cell] if (score := run.final(study.score or "")) not in _NO_SCORE}
+        cell: {run.seed: score for run in study.cells[cell] if (score := run.final(study.score or "")) is not None}
         for cell in cells
-        if all(run.status != "diverged" for run in study.cells[cell])
+        if not study.has_failed(cell)
     }
     kinds = {frozenset(scores) for scores in finals.values()}
     choices = {tuple(sorted(one & other)) for one, other in itertools.combinations_with_replacement(kinds, 2)}

@@ -76,9 +76,9 @@ def sheet(study: Study, score: str) -> Sheet | None:
         columns, *rows = ([row[0], row[2], *row[4:]] for row in (columns, *rows))
     taken = {cell for _, cells, _ in tables for cell in cells}
     left_out = [cell for cell in study.cells if cell not in taken]
-    if any(run.status == "diverged" for cell in left_out for run in study.cells[cell]):
-        note += " A setting with a diverged seed is left out."
-    if study.not_started or any(all(run.status != "diverged" for run in study.cells[cell]) for cell in left_out):
+    if any(map(study.has_failed, left_out)):
+        note += " A setting is left out if a seed diverged or has no finite score."
+    if study.not_started or not all(map(study.has_failed, left_out)):
         note += " This is provisional: settings that lack seeds are left out, and one of them may be the best."
     return Sheet("ranking", "Ranking", note, columns, rows)
 

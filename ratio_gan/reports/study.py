@@ -122,6 +122,10 @@ class Study:
     def has(self, name: str) -> bool:
         return any(run.curve(name) for run in self.runs)
 
+    def has_failed(self, cell: Cell) -> bool:
+        """Whether any of its seeds diverged, or ended with a score that is not finite."""
+        return any(run.status == "diverged" or run.final(self.score or "") == math.inf for run in self.cells[cell])
+
     def along(self, axis: str) -> list[list[Cell]]:
         """The groups of cells that differ on this axis alone."""
         return grouped(self.cells, [name for name in self.axes if name != axis])

@@ -141,6 +141,16 @@ def test_a_ranking_s_interval_holds_where_seeds_differ_far_more_than_contenders(
     assert np.mean([one.low < 1 < one.high for one in seconds]) == pytest.approx(0.95, abs=0.03)
 
 
+def test_a_setting_does_not_lead_on_those_of_its_seeds_whose_scores_are_finite(cli):
+    for seed, (loss, kid) in itertools.product(range(3), {"A1a": 1, "B2": 2, "MSE": 0.5}.items()):
+        final = np.nan if (loss, seed) == ("MSE", 2) else kid + seed / 100
+        write_run(f"{loss}{seed}", [1, 1, 1, final], seed=seed, loss=loss)
+    cli("report --sweep_dir study")
+    verdicts = [(row["Contender"].partition(",")[0], row["Verdict"]) for row in rows("ranking")]
+    assert verdicts == [("A1a", "leads"), ("B2", "behind")]
+    assert "provisional" not in Path("study/report/tables.md").read_text()
+
+
 def test_an_edge_is_that_of_the_contender_s_own_range(cli):
     for seed, (penalty, weight, kid) in itertools.product(range(2), [("none", 0, 3), ("max", 1, 1), ("max", 10, 2)]):
         write_run(f"{weight}{seed}", [kid + seed / 100] * 4, seed=seed, penalty=penalty, penalty_weight=weight)
