@@ -12,7 +12,7 @@ from ratio_gan.backend.common import Accelerator
 from ratio_gan.errors import InputError
 from ratio_gan.model import game
 from ratio_gan.runs import axes, building
-from ratio_gan.runs.preparation import READING, Preparation, resolve
+from ratio_gan.runs.preparation import READING, Preparation, Reader, resolve
 from ratio_gan.runs.request import Request
 from ratio_gan.runs.settings import FREE, Settings, Shared, SweepSettings, parse_seeds
 from ratio_gan.runs.stored import StoredRun
@@ -75,19 +75,9 @@ class Plan:
 
     @classmethod
     def of(cls, variants: Sequence[Variant], folder: SweepFolder, device: Accelerator) -> Self:
-        earlier = {run.path.name: stored for run in folder.runs() if (stored := StoredRun.read(run))}
-        runs: dict[str, Request] = {}
-        read: dict[Any, Any] = {}
-        steps = (record := folder.read_record()) and record["steps"]
-        effects, used, data_bytes = set(), set(), 0
+        planner, runs, effects, used, data_bytes = _Planner(folder, device), {}, set(), set(), 0
         for variant in variants:
-            tag = axes.tag(variant.values)
-            own = [stored for name, stored in earlier.items() if not variant.varied or axes.has_tag(name, tag)]
-            variant = _as_long_as(variant, steps, folder) if steps and earlier and not own else variant
-            found, shared = _prepared(variant, own, folder, device, read)
-            if earlier and not own and not {*variant.varied} & {*READING, "init_from"}:
-                known = next(iter(earlier.values())).inputs
-                refuse_changes(folder.path, known, {name: found.inputs[name] for name in ("data", "origin")})
+            found, shared = planner.prepare(variant)
             data_bytes = max(data_bytes, found.dataset.samples.nbytes)
             unused = {*found.unused} - variant.request.objects.keys()  # a schedule stands for the rate
             used |= variant.values.keys() - unused
@@ -116,38 +106,48 @@ def _not_taken(request: Request) -> set[str]:
     return known.intersection(building.unused(SweepSettings(**request.given), is_image=True))
 
 
-def _as_long_as(variant: Variant, steps: int, folder: SweepFolder) -> Variant:
-    """A variant that joins a sweep takes the `steps` that it was last given."""
-    given = {"steps": steps, **variant.request.given}
-    if "steps" not in variant.varied:
-        _require_steps(folder, steps, given["steps"])
-    return dataclasses.replace(variant, request=variant.request.with_flags(given))
+class _Planner:
+    """Settles each variant's settings, so that its runs fit in with those that the folder already holds."""
+
+    def __init__(self, folder: SweepFolder, device: Accelerator) -> None:
+        self.folder, self.device, self.reader = folder, device, Reader()
+        self.earlier = {run.path.name: stored for run in folder.runs() if (stored := StoredRun.read(run))}
+        self.steps = (record := folder.read_record()) and record["steps"]  # that the sweep was last given
+
+    def prepare(self, variant: Variant) -> tuple[Preparation, dict[str, Any]]:
+        """What the variant's runs will read, and the flags that they share."""
+        tag = axes.tag(variant.values)
+        own = [stored for name, stored in self.earlier.items() if not variant.varied or axes.has_tag(name, tag)]
+        longest = max(own, key=lambda stored: stored.settings.steps, default=None)
+        is_joining, shared = self.earlier and not own, variant.shared
+        if is_joining and self.steps and "steps" not in variant.varied:
+            self._require_steps(self.steps, shared.setdefault("steps", self.steps))
+
+        request = variant.request.with_flags({**shared, "run_dir": ""})
+        found = Preparation.of(request, longest, self.device, compares_losses=not variant.varied, reader=self.reader)
+        if longest:
+            found.refuse_other_inputs(self.folder.path, longest)
+            self._require_steps(longest.settings.steps, found.settings.steps)
+        elif is_joining and not {*variant.varied} & {*READING, "init_from"}:
+            known = next(iter(self.earlier.values())).inputs
+            refuse_changes(self.folder.path, known, {name: found.inputs[name] for name in ("data", "origin")})
+        eval_every = longest.settings.eval_every if longest else _scoring_interval(found.settings)
+        return found, {"eval_every": eval_every, **shared, **_pinned(variant, request, found)}
+
+    def _require_steps(self, least: int, given: int) -> None:
+        if given < least:
+            raise InputError(
+                f"The runs in {self.folder.path} have {least:,} steps. Give at least that, or a new folder."
+            )
 
 
-def _require_steps(folder: SweepFolder, least: int, given: int) -> None:
-    if given < least:
-        raise InputError(f"The runs in {folder.path} have {least:,} steps. Give at least that, or a new folder.")
-
-
-def _prepared(
-    variant: Variant, earlier: Sequence[StoredRun], folder: SweepFolder, device: Accelerator, read: dict[Any, Any]
-) -> tuple[Preparation, dict[str, Any]]:
-    """What the variant's runs will read, and flags that keep them like each other and like its `earlier` runs."""
-    shared, longest = variant.shared, max(earlier, key=lambda stored: stored.settings.steps, default=None)
-    request = variant.request.with_flags({**shared, "run_dir": ""})
-    found = Preparation.of(request, longest, device, compares_losses=not variant.varied, read=read)
-    if longest:
-        found.refuse_other_inputs(folder.path, longest)
-        _require_steps(folder, longest.settings.steps, found.settings.steps)
-    # Its runs must not take the preset of `train` where that differs, as a later release's may.
+def _pinned(variant: Variant, request: Request, found: Preparation) -> dict[str, Any]:
+    """The settings that a run must not take from the preset of `train`, which may differ, as a later release's may."""
     alone, settings = resolve(request.given, found.dataset), found.settings
-    shared |= {
-        name: kept for name in (*FIXED, "background") if (kept := getattr(settings, name)) != getattr(alone, name)
-    }
+    names = [name for name in (*FIXED, "background") if getattr(settings, name) != getattr(alone, name)]
     if variant.varied and variant.asked.penalty_weights is None:
-        shared["penalty"] = settings.penalty  # or else each run's weight would ask for one, where the preset has none
-    eval_every = longest.settings.eval_every if longest else _scoring_interval(settings)
-    return found, {"eval_every": eval_every, **shared, "steps": settings.steps, "precision": settings.precision}
+        names.append("penalty")  # or else each run's weight would ask for one, where the preset has none
+    return {name: getattr(settings, name) for name in (*names, "steps", "precision")}
 
 
 def _runs(variant: Variant, shared: dict[str, Any], default_weight: float, folder: SweepFolder) -> dict[str, Request]:

@@ -28,6 +28,20 @@ READING = (
 )
 
 
+class Reader:
+    """Reads a run's data and origin. It keeps the last, since a sweep's variants mostly share theirs."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple, tuple[data.Dataset, data.Dataset | None]] = {}
+
+    def __call__(self, settings: Settings, request: Request) -> tuple[data.Dataset, data.Dataset | None]:
+        key = tuple((getattr(settings, name), id(request.objects.get(name))) for name in READING)
+        if key not in self._kept:
+            self._kept.clear()  # first, so that two data sets are never held at once
+            self._kept[key] = _read(settings, request)
+        return self._kept[key]
+
+
 @dataclasses.dataclass(frozen=True)
 class Preparation:
     """`inputs` identifies all that was read, so that a change is found whatever its path."""
@@ -47,16 +61,13 @@ class Preparation:
         device: Accelerator,
         has_begun: bool = False,
         compares_losses: bool = False,
-        read: dict[Any, Any] | None = None,
+        reader: Reader | None = None,
     ) -> Self:
-        """Reads the data and settles every setting. `stored` is of the run to continue; once begun, it needs no parent.
-
-        Calls that are given one dictionary as `read` do not read the same data twice in a row.
-        """
+        """Reads the data and settles every setting. `stored` is the run to continue: once begun, it needs no parent."""
         asked = request.given
         parent = Parent.load(asked["init_from"], asked) if asked.get("init_from") and not has_begun else None
         given = {**_inherited(stored), **(parent.settings if parent else {}), **asked}
-        dataset, origin = _read_once(Settings(**given), request, {} if read is None else read)
+        dataset, origin = (reader or Reader())(Settings(**given), request)
         if compares_losses and presets.is_small_photo(dataset.space):  # its discriminator judges whole images
             given.setdefault("network", presets.BASE["network"])
         settings = resolve(given, dataset)
@@ -117,14 +128,6 @@ def _inherited(stored: StoredRun | None) -> dict[str, Any]:
     lasting = ("steps", *CHANGEABLE)
     settings = dataclasses.asdict(stored.settings)
     return {name: value for name, value in settings.items() if name in lasting or name not in stored.given}
-
-
-def _read_once(settings: Settings, request: Request, read: dict[Any, Any]) -> tuple[data.Dataset, data.Dataset | None]:
-    key = tuple((getattr(settings, name), id(request.objects.get(name))) for name in READING)
-    if key not in read:
-        read.clear()
-        read[key] = _read(settings, request)
-    return read[key]
 
 
 def _read(settings: Settings, request: Request) -> tuple[data.Dataset, data.Dataset | None]:

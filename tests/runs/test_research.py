@@ -95,6 +95,19 @@ def test_each_distinct_run_is_planned_once(vary, names):
         assert list(planned(vary=vary)) == [f"B2_weight-{name}_seed-0" for name in names]
 
 
+def test_a_setting_is_varied_only_for_the_network_that_takes_it():
+    vary = {"network": ["dcgan", "dense"], "batch_norm": [True, False]}
+    assert [name.removeprefix("B2_weight-0.1_") for name in planned(data=IMAGES, vary=vary)] == [
+        "batch_norm-True_network-dcgan_seed-0",
+        "network-dense_seed-0",
+        "batch_norm-False_network-dcgan_seed-0",
+    ]
+
+
+def test_variants_of_one_data_set_read_it_once(capsys):
+    assert len(planned(vary="width=4,8,16")) == 3 and capsys.readouterr().out.count("Data:") == 1
+
+
 def test_with_vary_photos_keep_the_networks_and_the_penalty_of_train():
     photos = rg.data.read(np.zeros((12, 32, 32, 3), np.uint8))
     [request] = planned(data=photos.samples, vary="beta_1=0").values()
