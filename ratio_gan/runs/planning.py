@@ -75,7 +75,8 @@ class Plan:
 
     @classmethod
     def of(cls, variants: Sequence[Variant], folder: SweepFolder, device: Accelerator) -> Self:
-        planner, runs, effects, used, data_bytes = _Planner(folder, device), {}, set(), set(), 0
+        runs: dict[str, Request] = {}
+        planner, effects, used, data_bytes = _Planner(folder, device), set(), set(), 0
         for variant in variants:
             found, shared = planner.prepare(variant)
             data_bytes = max(data_bytes, found.dataset.samples.nbytes)
