@@ -1,7 +1,6 @@
 """Image files with paths, as a folder holds them."""
 
 import collections
-import dataclasses
 import errno
 import functools
 import hashlib
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ratio_gan import files, formats, marks
-from ratio_gan.data import labels
+from ratio_gan.data.images import label_files
 from ratio_gan.data.images.cache import Collection, Entry
 from ratio_gan.data.labels import Labelling
 
@@ -27,9 +26,7 @@ IMAGE_ENDINGS = frozenset(
     ".jxl .dng .cr2 .cr3 .nef .arw .raf .orf .rw2".split()
 )
 OWN_OUTPUT, OWN_SAMPLES = "ratio_gan's own output", "ratio_gan's own samples"
-_LABEL_FILE = "dataset.json"
-_METADATA = ("metadata.csv", "metadata.jsonl")
-_RECORDS = (_LABEL_FILE, *_METADATA, *marks.WITH_PICTURES)
+_RECORDS = (*label_files.NAMES, *marks.WITH_PICTURES)
 _SETTLED_NS = 2 * 10**9
 
 
@@ -52,7 +49,7 @@ def is_record(name: str) -> bool:
 
 
 class FileTree(Collection):
-    """Files with paths, and their classes: those of a StyleGAN dataset.json, or else the folders, or else other labels.
+    """Files with paths, of which it takes the images that are not the program's own.
 
     An entry's group is its folder and its label, with a null character between them.
 
@@ -67,8 +64,7 @@ class FileTree(Collection):
         super().__init__(name)
         self.takes_samples = False
         self._own: dict[str, marks.FolderKind] = {}
-        self._labels: dict[str, dict[str, str]] = {}  # by folder, and then by a file's path within it
-        self._label_source, self._unread = "the files beside the images", ""
+        self._labels = label_files.LabelFiles()
 
     def members(self) -> Iterator[Member]:
         raise NotImplementedError
@@ -92,13 +88,7 @@ class FileTree(Collection):
 
     def classes(self, groups: Sequence[str]) -> Labelling:
         folders, _, texts = zip(*(group.partition("\0") for group in groups), strict=True) if groups else ((),) * 3
-        by_folder = labels.of_folders(folders)
-        if self._label_source == _LABEL_FILE or (any(texts) and (self.prefers_labels or not by_folder.names)):
-            return labels.of_texts(texts, self._label_source)
-        unused = [f"The classes are the folders, not those of {self._label_source}."] * any(texts)
-        if self._unread and not by_folder.names:
-            unused.append(f"{self._unread} gives no classes. That takes UTF-8, and the columns file_name and label.")
-        return dataclasses.replace(by_folder, decisions=by_folder.decisions + unused)
+        return self._labels.classes(folders, texts, self.prefers_labels)
 
     def stray(self, groups: Sequence[str]) -> str | None:
         if self._labels:
@@ -109,29 +99,26 @@ class FileTree(Collection):
     def _learn(self, member: Member) -> bool:
         """Takes note of a record. False if it says nothing new."""
         folder, name = posixpath.split(member.name)
-        content = content_of(member)
-        has_labels = name in (_LABEL_FILE, *_METADATA)
-        known: dict[str, Any] = self._labels if has_labels else self._own
-        if folder in known or isinstance(content, str):
+        if isinstance(content := content_of(member), str):
             return False
-        read = labels.of_metadata if name in _METADATA else marks.kind_of
-        if (found := labels.of_stylegan_record(content) if name == _LABEL_FILE else read(name, content)) is None:
-            self._unread = name if name in _METADATA else self._unread
+        if name in label_files.NAMES:
+            return self._labels.learn(member.name, content)
+        if folder in self._own or (kind := marks.kind_of(name, content)) is None:
             return False
-        known[folder], self._label_source = found, name if has_labels else self._label_source
+        self._own[folder] = kind
         return True
 
     def _passed_by_name(self, member: Member) -> str | None:
         name = member.name
         if is_hidden(name):
             return "hidden files"
-        if marks.is_preview(name) or any(kind.has_part(path.split("/")[0]) for kind, path in _above(name, self._own)):
+        around = label_files.above(name, self._own)
+        if marks.is_preview(name) or any(kind.has_part(path.split("/")[0]) for kind, path in around):
             return OWN_OUTPUT
         return None if member.fault or ending_of(name) in IMAGE_ENDINGS else ending_of(name) or "no ending"
 
     def _group(self, member: Member) -> str:
-        label = next((found.get(path, "") for found, path in _above(member.name, self._labels)), member.label)
-        return f"{posixpath.dirname(member.name)}\0{label}"
+        return f"{posixpath.dirname(member.name)}\0{self._labels.label(member.name, member.label)}"
 
 
 class Folder(FileTree):
@@ -211,14 +198,6 @@ def content_of(member: Member) -> bytes | str:
         return member.read()
     except (OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:  # RuntimeError: a password
         return getattr(error, "strerror", None) or str(error)
-
-
-def _above(name: str, by_folder: dict[str, Any]) -> Iterator[tuple[Any, str]]:
-    """What is known of each folder around the file, with the file's path within that folder."""
-    parts = name.split("/") if by_folder else []
-    for depth in reversed(range(len(parts))):
-        if (folder := "/".join(parts[:depth])) in by_folder:
-            yield by_folder[folder], "/".join(parts[depth:])
 
 
 def remembered(statuses: Iterable[tuple[str, os.stat_result | None]], compute: Callable[[], Any]) -> Any:
