@@ -19,7 +19,6 @@ _WARINESS = 0.15  # the cost of each nat by which training rows surprise less. N
 # The gap, in nats, at about which `nearer` passes 0.55, as few held-out rows could not show. More rows bear more.
 _MOST_GAP, _FEW_ROWS = 0.45, 1000
 _EXCESS_COST = 100  # of each nat beyond that. It is finite, so that the least near is kept if all are too near
-_LEAST_DETECTION = 1e-3  # reports compare logarithms, and the error is far larger
 
 
 class TableQuality(Periodic):
@@ -72,7 +71,7 @@ class TableQuality(Periodic):
         if self.count:
             found, error = measures.detection(gan.space, made[: len(real)], real, self.held_out, _ROUNDS)
             protocol = {"features": self.features, "real_count": len(real), "generated_count": len(real)}
-            logs["detection"] = Score(max(found, _LEAST_DETECTION)).measured_by(protocol)
+            logs["detection"] = Score(found).measured_by(protocol)
             text = f"detection {logs['detection']:.2f} ± {error:.2f}, {text}"
         if gan.replicas.is_chief:
             progress.say(f"Step {gan.step:,}: {text}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ratio_gan.reports import studentized
+from ratio_gan.reports import gaps, studentized
 from ratio_gan.reports.study import Cell, Study, on_each_scale
 
 LEVEL = 0.05
@@ -79,11 +79,6 @@ def _errors(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sqrt(np.maximum(pooled, variances) / seeds), freedoms
 
 
-def made_positive(scores: np.ndarray) -> np.ndarray:
-    """Noise grows with the score, so logarithms are tested. KID can be negative, and is then shifted first."""
-    return scores - 2 * min(0, scores.min()) + np.finfo(float).tiny
-
-
 def rivals(study: Study) -> list[list[Cell]]:
     """Each group of several cells that differ on one axis, and were scored alike."""
     groups = (cells for axis in study.axes for along in study.along(axis) for cells in on_each_scale(along))
@@ -95,10 +90,11 @@ def compare(study: Study) -> list[Comparison]:
     families = [family for cells in rivals(study) if (family := complete(study, cells))]
     found = []
     for cells, scores in families:
-        shifted = made_positive(scores)
-        for pair in paired(np.log(shifted)):
+        form = gaps.form_of(study.score)(scores)
+        for pair in paired(form.tested):
             better, worse = (pair.first, pair.second)[:: 1 if pair.mean >= 0 else -1]
-            needed = shifted[better].mean() * math.expm1(min(50, pair.least_mean(LEVEL / len(families))))
+            start = form.tested[better].mean()
+            needed = form.score(start + pair.least_mean(LEVEL / len(families))) - form.score(start)
             difference, p = float(np.mean(scores[worse] - scores[better])), min(1.0, pair.p * len(families))
             found.append(Comparison(cells[better], cells[worse], difference, needed, scores.shape[1], p))
     return found

@@ -9,11 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ratio_gan.reports import comparisons
+from ratio_gan.reports import comparisons, gaps
 from ratio_gan.reports.study import Cell, Study, grouped, on_each_scale
 from ratio_gan.reports.table import Sheet
-
-_MOST_SHARE = 1000  # beyond which a bound says nothing
 
 
 class Standing(NamedTuple):
@@ -21,9 +19,9 @@ class Standing(NamedTuple):
 
     Attributes:
         best: The index of the row with its lowest mean.
-        score: The geometric mean of that row.
+        score: That row's mean.
         held_out: That of each seed's score in the row that the other seeds would choose, which does not flatter.
-        low, high: Bounds on how far its true best lies above the leader's, as a share of the leader's.
+        low, high: Bounds on how far its true best lies above the leader's, in the form's terms.
     """
 
     best: int
@@ -33,23 +31,20 @@ class Standing(NamedTuple):
     high: float
 
 
-def standings(scores: np.ndarray, contenders: Sequence[Sequence[int]], level: float) -> list[Standing]:
-    """Ranks contenders, given as rows of a table of cells × seeds. The leader comes first."""
-    positive = comparisons.made_positive(scores)
-    logs = np.log(positive)
-    means, margins = logs.mean(axis=1), comparisons.margins(logs, level)
-    without_seed = logs.sum(axis=1, keepdims=True) - logs
+def standings(form: gaps.Differences, contenders: Sequence[Sequence[int]], level: float) -> list[Standing]:
+    """Ranks contenders, given as rows of the form's table of cells × seeds. The leader comes first."""
+    tested = form.tested
+    means, margins = tested.mean(axis=1), comparisons.margins(tested, level)
+    without_seed = tested.sum(axis=1, keepdims=True) - tested
     leader, *_ = ranked = sorted(map(np.array, contenders), key=lambda rows: means[rows].min())
     found = []
     for rows in ranked:
         # The gap between two minima is the largest over the leader's rows of the least over the other's.
-        gaps, margin = means[rows] - means[leader, None], margins[np.ix_(leader, rows)]
-        bounds = [(gaps + sign * margin).min(axis=1).max() for sign in (-1, 1)]
-        held_out = logs[rows[without_seed[rows].argmin(axis=0)], np.arange(scores.shape[1])].mean()
-        typical = np.exp([means[rows].min(), held_out]) - (positive - scores).mean()
-        found.append(
-            Standing(rows[means[rows].argmin()], *typical, *np.expm1(np.minimum(bounds, np.log(2 * _MOST_SHARE))))
-        )
+        behind, margin = means[rows] - means[leader, None], margins[np.ix_(leader, rows)]
+        low, high = (form.gap((behind + sign * margin).min(axis=1).max()) for sign in (-1, 1))
+        held_out = tested[rows[without_seed[rows].argmin(axis=0)], np.arange(tested.shape[1])].mean()
+        best = rows[means[rows].argmin()]
+        found.append(Standing(best, form.score(means[best]), form.score(held_out), low, high))
     return found
 
 
@@ -61,11 +56,12 @@ def sheet(study: Study, score: str) -> Sheet | None:
     if not rows:
         return None
     columns = ["Contender", "Best at", score, f"{score}, chosen by other seeds", "Behind by", "Verdict"]
+    form = gaps.form_of(study.score)
     note = (
-        f"By the geometric mean of final {score} over seeds, lowest first. Behind by is a {1 - comparisons.LEVEL:.0%} "
+        f"By the {form.mean} of final {score} over seeds, lowest first. Behind by is a {1 - comparisons.LEVEL:.0%} "
         "interval for how far a contender truly lies above the leader, and all these intervals hold together."
     )
-    if any(scores.min() < 0 for *_, scores in tables):
+    if form is gaps.Ratios and any(scores.min() < 0 for *_, scores in tables):
         note += " Some scores are negative, so all were raised by twice the lowest's size for those percentages."
     if any(row[1] for row in rows):
         note += (
@@ -94,9 +90,10 @@ def _rows(study: Study, tried: list[Cell], cells: list[Cell], scores: np.ndarray
     ]
     places = {cell: place for place, cell in enumerate(cells)}
     contenders = [[places[cell] for cell in one] for one in grouped(cells, contending)]
-    for place, one in enumerate(standings(scores, contenders, level)):
+    form = gaps.form_of(study.score)(scores)
+    for place, one in enumerate(standings(form, contenders, level)):
         cell = cells[one.best]
-        interval = " to ".join(map(_percent, (one.low, one.high)))
+        interval = " to ".join(map(form.spelt, (one.low, one.high)))
         verdict = (interval, "behind" if one.low > 0 else "cannot tell") if place else (None, "leads")
         own = next(group for group in grouped(tried, contending) if cell in group)
         at = [study.label(cell, [axis]) + _edge(own, cell, axis) for axis in tuned if _is_tuned(own, axis)]
@@ -107,10 +104,6 @@ def _rows(study: Study, tried: list[Cell], cells: list[Cell], scores: np.ndarray
             one.held_out,
             *verdict,
         ]
-
-
-def _percent(share: float) -> str:
-    return "no limit" if share > _MOST_SHARE else f"{share:,.0%}".replace("-", "−")
 
 
 def _is_tuned(cells: Sequence[Cell], axis: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ratio_gan.audits.records import describe_critic
-from ratio_gan.reports import comparisons, ranking
+from ratio_gan.reports import comparisons, gaps, ranking
 from ratio_gan.reports.study import SCORING, Cell, Run, Study, ended, grouped, written
 from ratio_gan.reports.table import Sheet, Spread
 
@@ -181,11 +181,12 @@ def _differences(study: Study, score: str) -> Sheet:
     found = sorted((one for one in compared if one.p < comparisons.LEVEL), key=lambda one: -one.difference)
     note = "Nothing can be compared yet: that takes two settings with two finished seeds in common and no divergence."
     if compared:
+        form = gaps.form_of(study.score)
         verb, needed = "exceeds" if len(found) < 2 else "exceed", np.median([one.needed for one in compared])
         typical = np.median([abs(final) for run in study.runs if (final := run.final(study.score or "")) is not None])
         power = (
             f"A typical pair must differ by {needed:.2g} in {score} for that, so smaller differences may well exist."
-            if needed < 10 * typical
+            if needed < 10 * typical or form is gaps.Differences
             else "With so few runs, even a tenfold difference could pass unseen. Add seeds."
         )
         taken = {cell for one in compared for cell in (one.better, one.worse)}
@@ -193,8 +194,8 @@ def _differences(study: Study, score: str) -> Sheet:
         left_out = [label(cell) for cell in study.cells if cell in with_rivals and cell not in taken]
         note = (
             f"{len(found) or 'None'} of {len(compared)} differences in final {score} {verb} the noise between seeds. "
-            "Runs that differ in one setting are compared by Tukey's test on logarithms, paired by "
-            f"seed. p is corrected for all the comparisons and must be below {comparisons.LEVEL}. {power}"
+            f"Runs that differ in one setting are compared by Tukey's test on {form.values}, "
+            f"paired by seed. p is corrected for all the comparisons and must be below {comparisons.LEVEL}. {power}"
         ) + f" Left out for a divergence or missing seeds: {'; '.join(left_out)}." * bool(left_out)
     rows = [[label(one.better), label(one.worse), one.difference, one.seeds, one.p] for one in found]
     columns = ["Better", "Worse", f"Difference in {score}", "Seeds", "p"]

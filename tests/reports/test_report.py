@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from ratio_gan.reports import chart, comparisons, ranking, studentized
+from ratio_gan.reports import chart, comparisons, gaps, ranking, studentized
 from ratio_gan.reports.table import Sheet
 from ratio_gan.runs.settings import Settings
 from ratio_gan.storage.folder import Outcome, RunFolder, SweepFolder
@@ -24,7 +24,7 @@ from tests.browser import chromium
 MARKUP = "=<img src=x onerror=alert(1)> | $a_b$ & \\input{x}"
 
 
-def write_run(name, kids, outcome=None, count=100, has_fit=False, **given):
+def write_run(name, kids, outcome=None, count=100, has_fit=False, score="kid", **given):
     run = RunFolder(Path("study", name))
     settings = dataclasses.asdict(Settings(data="x", run_dir="x", init_from=MARKUP, **{"steps": 4, **given}))
     levels = {"data": None, "origin": None}
@@ -41,7 +41,8 @@ def write_run(name, kids, outcome=None, count=100, has_fit=False, **given):
         }
     )
     for step, kid in enumerate(kids, 1):
-        scores = {"kid": kid, "fid": 1000 * kid, "features": "f", "real_count": count, "generated_count": count}
+        scores = {score: kid, "features": "f", "real_count": count, "generated_count": count}
+        scores |= {"fid": 1000 * kid} if score == "kid" else {}
         append_row(run.metrics, {"step": step, "ratio_error": 1 - kid, "discriminator_gap": kid, **scores})
     game = {"loss": settings["loss"], "weight": settings["penalty_weight"], "seed": settings["seed"]}
     if has_fit:
@@ -125,7 +126,7 @@ def test_each_penalty_stands_at_its_best_rate(cli):
 def test_more_tries_do_not_win_a_ranking():
     """One contender has eight rates and the other one, and all are truly level."""
     studies = np.exp(0.2 * np.random.RandomState(0).randn(400, 9, 3))
-    found = [ranking.standings(scores, [range(8), [8]], comparisons.LEVEL) for scores in studies]
+    found = [ranking.standings(gaps.Ratios(scores), [range(8), [8]], comparisons.LEVEL) for scores in studies]
     assert np.mean([not second.low <= 0 <= second.high for _, second in found]) < 0.05
     naive = [stats.ttest_rel(logs[logs[:8].mean(1).argmin()], logs[8], alternative="less") for logs in np.log(studies)]
     assert np.mean([test.pvalue < 0.05 for test in naive]) > 0.1
@@ -137,7 +138,7 @@ def test_more_tries_do_not_win_a_ranking():
 def test_a_ranking_s_interval_holds_where_seeds_differ_far_more_than_contenders():
     random = np.random.RandomState(0)
     studies = np.exp(0.5 * random.randn(400, 1, 3) + 0.05 * random.randn(400, 2, 3)) * [[1], [2]]
-    seconds = [ranking.standings(scores, [[0], [1]], comparisons.LEVEL)[1] for scores in studies]
+    seconds = [ranking.standings(gaps.Ratios(scores), [[0], [1]], comparisons.LEVEL)[1] for scores in studies]
     assert np.mean([one.low < 1 < one.high for one in seconds]) == pytest.approx(0.95, abs=0.03)
 
 
@@ -149,6 +150,23 @@ def test_a_setting_does_not_lead_on_those_of_its_seeds_whose_scores_are_finite(c
     verdicts = [(row["Contender"].partition(",")[0], row["Verdict"]) for row in rows("ranking")]
     assert verdicts == [("A1a", "leads"), ("B2", "behind")]
     assert "provisional" not in Path("study/report/tables.md").read_text()
+
+
+def test_detection_is_compared_by_differences_even_at_zero(cli):
+    """By logarithms, noise around 0 would put B2 far behind A1a."""
+    found = {"A1a": [0, 0, 0], "B2": [0.01, 0.04, 0.02], "MSE": [0.32, 0.3, 0.34]}
+    for loss, seed in itertools.product(found, range(3)):
+        write_run(f"{loss}{seed}", [found[loss][seed]] * 4, seed=seed, loss=loss, score="detection")
+    cli("report --sweep_dir study")
+    _, level, behind = rows("ranking")
+    assert (level["Verdict"], behind["Verdict"], float(behind["Detection"])) == (
+        "cannot tell",
+        "behind",
+        pytest.approx(0.32),
+    )
+    low, high = map(float, behind["Behind by"].split(" to "))
+    assert 0.2 < low < 0.32 < high < 0.44
+    assert {row["Worse"].partition(",")[0] for row in rows("differences")} == {"MSE"}
 
 
 def test_an_edge_is_that_of_the_contender_s_own_range(cli):
