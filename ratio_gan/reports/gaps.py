@@ -8,7 +8,7 @@ _MOST_LOG = 700  # beyond which exp overflows
 _MOST_SHARE = 1000  # beyond which a bound says nothing
 
 
-class Differences:
+class Absolute:
     """A table of scores as they are. `tested` holds the values whose means are compared."""
 
     mean, values = "mean", "the scores"
@@ -28,7 +28,7 @@ class Differences:
         return f"{gap:.2f}".replace("-", "−")
 
 
-class Ratios(Differences):
+class Relative(Absolute):
     """Their logarithms, for scores whose noise grows with their size. KID can be negative, and is then raised first."""
 
     mean, values = "geometric mean", "logarithms"
@@ -47,6 +47,6 @@ class Ratios(Differences):
         return "no limit" if gap > _MOST_SHARE else f"{gap:,.0%}".replace("-", "−")
 
 
-def form_of(score: str | None) -> type[Differences]:
+def form_of(score: str | None) -> type[Absolute]:
     """Detection lies between 0 and 1, and is as noisy near 0 as anywhere."""
-    return Differences if score == "detection" else Ratios
+    return Absolute if score == "detection" else Relative

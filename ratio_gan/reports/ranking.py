@@ -31,7 +31,7 @@ class Standing(NamedTuple):
     high: float
 
 
-def standings(form: gaps.Differences, contenders: Sequence[Sequence[int]], level: float) -> list[Standing]:
+def standings(form: gaps.Absolute, contenders: Sequence[Sequence[int]], level: float) -> list[Standing]:
     """Ranks contenders, given as rows of the form's table of cells × seeds. The leader comes first."""
     tested = form.tested
     means, margins = tested.mean(axis=1), comparisons.margins(tested, level)
@@ -61,7 +61,7 @@ def sheet(study: Study, score: str) -> Sheet | None:
         f"By the {form.mean} of final {score} over seeds, lowest first. Behind by is a {1 - comparisons.LEVEL:.0%} "
         "interval for how far a contender truly lies above the leader, and all these intervals hold together."
     )
-    if form is gaps.Ratios and any(scores.min() < 0 for *_, scores in tables):
+    if form is gaps.Relative and any(scores.min() < 0 for *_, scores in tables):
         note += " Some scores are negative, so all were raised by twice the lowest's size for those percentages."
     if any(row[1] for row in rows):
         note += (

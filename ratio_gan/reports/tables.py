@@ -186,7 +186,7 @@ def _differences(study: Study, score: str) -> Sheet:
         typical = np.median([abs(final) for run in study.runs if (final := run.final(study.score or "")) is not None])
         power = (
             f"A typical pair must differ by {needed:.2g} in {score} for that, so smaller differences may well exist."
-            if needed < 10 * typical or form is gaps.Differences
+            if needed < 10 * typical or form is gaps.Absolute
             else "With so few runs, even a tenfold difference could pass unseen. Add seeds."
         )
         taken = {cell for one in compared for cell in (one.better, one.worse)}

@@ -126,7 +126,7 @@ def test_each_penalty_stands_at_its_best_rate(cli):
 def test_more_tries_do_not_win_a_ranking():
     """One contender has eight rates and the other one, and all are truly level."""
     studies = np.exp(0.2 * np.random.RandomState(0).randn(400, 9, 3))
-    found = [ranking.standings(gaps.Ratios(scores), [range(8), [8]], comparisons.LEVEL) for scores in studies]
+    found = [ranking.standings(gaps.Relative(scores), [range(8), [8]], comparisons.LEVEL) for scores in studies]
     assert np.mean([not second.low <= 0 <= second.high for _, second in found]) < 0.05
     naive = [stats.ttest_rel(logs[logs[:8].mean(1).argmin()], logs[8], alternative="less") for logs in np.log(studies)]
     assert np.mean([test.pvalue < 0.05 for test in naive]) > 0.1
@@ -138,7 +138,7 @@ def test_more_tries_do_not_win_a_ranking():
 def test_a_ranking_s_interval_holds_where_seeds_differ_far_more_than_contenders():
     random = np.random.RandomState(0)
     studies = np.exp(0.5 * random.randn(400, 1, 3) + 0.05 * random.randn(400, 2, 3)) * [[1], [2]]
-    seconds = [ranking.standings(gaps.Ratios(scores), [[0], [1]], comparisons.LEVEL)[1] for scores in studies]
+    seconds = [ranking.standings(gaps.Relative(scores), [[0], [1]], comparisons.LEVEL)[1] for scores in studies]
     assert np.mean([one.low < 1 < one.high for one in seconds]) == pytest.approx(0.95, abs=0.03)
 
 
